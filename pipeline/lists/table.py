@@ -1,0 +1,117 @@
+"""What every format is read into, and how a header is told from the titles above it and the data below."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pipeline.errors import InputError
+from pipeline.lists.columns import QUESTION_NAMES, TEXT_COLUMN, fold
+from pipeline.lists.template import Template
+
+HEAD_ROWS = 100
+QUESTION_MARKS = ("?", "？", "؟")
+Records = Iterator[tuple[int, dict[str, Any]]]
+
+# Alone at the top of a single column, these words are its heading, and not worth paying to ask.
+_HEADINGS = QUESTION_NAMES | {
+    *("q", "text", "input", "keyword", "keywords", "topic", "topics", "frage", "fragen", "pregunta", "preguntas"),
+    *("pergunta", "perguntas", "domanda", "domande", "vraag", "vragen", "вопрос", "вопросы", "问题", "問題", "質問"),
+    "질문",
+}
+_TITLE = re.compile(r"\b(questions|prompts|queries|(question|prompt|query) list)\b|:$", re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?[\d.,]+")
+
+
+class Table(NamedTuple):
+    names: list[str]
+    records: Records
+    unit: str = "line"
+    # Set where the list has one column, which needs no recognised name.
+    only: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """The list's name for messages, and what the user said about its columns."""
+
+    name: str
+    column: str | None
+    template: Template | None
+
+    @cached_property
+    def needed(self) -> frozenset[str]:
+        """The folded names that the header must have. `question` is left out: a plain list supplies it."""
+        named = [*(self.template.names if self.template else ()), *([self.column] if self.column else ())]
+        return frozenset(map(fold, named)) - {TEXT_COLUMN}
+
+    def is_named_in(self, row: Sequence[str]) -> bool:
+        cells = {fold(cell) for cell in row if len(cell) < 1000}
+        return self.needed <= cells if self.needed else not cells.isdisjoint(QUESTION_NAMES)
+
+
+def filled(row: Sequence[str]) -> int:
+    return sum(1 for cell in row if cell.strip())
+
+
+def asks(text: str) -> bool:
+    return text.rstrip().rstrip('"”').endswith(QUESTION_MARKS)
+
+
+def all_labels(row: Sequence[str]) -> bool:
+    """Whether no cell reads as a number or a sentence."""
+    return not any(_NUMBER.fullmatch(cell.strip()) or len(cell.split()) > (2 if asks(cell) else 6) for cell in row)
+
+
+def header_index(rows: Sequence[Sequence[str]], request: Request) -> int | None:
+    """Where the header stands among the first rows of a table of several columns."""
+    found = None
+    for index, row in enumerate(rows):
+        if not request.is_named_in(row):
+            continue
+        if found is None:
+            # In `7,question,What is it?` under a row as wide, the word is data.
+            if index == 0 or all_labels(row) or filled(rows[index - 1]) < max(filled(row), 2):
+                found = index
+        elif filled(rows[found]) < min(filled(row), 3) and all_labels(row):
+            # The first was a title such as `Query: | weekly`.
+            found = index
+    return found
+
+
+def likely_header(rows: Sequence[Sequence[str]]) -> int:
+    """The row to show as the columns when none has the wanted name."""
+    widest = max(map(filled, rows))
+    return next(index for index, row in enumerate(rows) if filled(row) >= min(widest, max(2, widest // 2 + 1)))
+
+
+def heading_index(cells: Sequence[str], request: Request, *, spreadsheet: bool) -> int | None:
+    """Where the heading stands among the first cells of a single column, if it has one."""
+    used = [index for index, cell in enumerate(cells) if cell.strip()]
+    wanted = request.needed or _HEADINGS
+    for order, index in enumerate(used[:10]):
+        if asks(cells[index]) and not request.needed:
+            break
+        name = fold(cells[index])
+        if name not in wanted:
+            continue
+        if order == 0 or request.needed:
+            return index
+        set_apart = used[order - 1] < index - 1 or all(asks(cells[below]) for below in used[order + 1 : order + 2])
+        if name in QUESTION_NAMES and (spreadsheet or set_apart):
+            return index
+    if len(used) > 1 and not request.needed:
+        _refuse_possible_heading(cells[used[0]].strip(), [cells[index] for index in used[1:]], request, spreadsheet)
+    return None
+
+
+def _refuse_possible_heading(first: str, rest: Sequence[str], request: Request, spreadsheet: bool) -> None:
+    if asks(first) or first.endswith((".", "!", "。")) or sum(map(asks, rest)) < 0.8 * len(rest):
+        return
+    words = len(first.split())
+    if (words <= 6 and _TITLE.search(first)) or (spreadsheet and words <= 2 and len(first) <= 30 and len(rest) > 1):
+        raise InputError(
+            f"{request.name} starts with {first!r}, which could be a heading or a question. If it is a heading, "
+            f"give --column {first!r}. If it is a question, put a line that says question above it."
+        )
