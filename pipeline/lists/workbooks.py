@@ -28,7 +28,7 @@ def read_workbook(file: IO[bytes], request: Request, sheet: str | None) -> Table
     limits.check_whole(request.name, file.seek(0, 2))
     file.seek(0)
     try:
-        book = CalamineWorkbook.from_filelike(file, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(file)
         sheets = [_open(book.get_sheet_by_name(name)) for name in _sheet_names(book, request, sheet)]
     except CalamineError as error:
         raise InputError(
