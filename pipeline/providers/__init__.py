@@ -1,0 +1,16 @@
+"""The providers by name. Each is imported when first used."""
+
+from functools import cache
+from pkgutil import resolve_name
+
+from pipeline.providers.base import Provider
+
+PROVIDERS = {
+    "gemini": "pipeline.providers.gemini:Gemini",
+}
+
+
+@cache
+def provider(name: str) -> Provider:
+    found: Provider = resolve_name(PROVIDERS[name])()
+    return found

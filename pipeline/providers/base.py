@@ -1,0 +1,73 @@
+"""What a provider is: the only code that knows a wire format. Providers hold no state and do no I/O."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, ClassVar, Protocol
+
+from msgspec import Struct
+
+from pipeline.providers.faults import classify
+from pipeline.records import Fault, Reply
+from pipeline.settings import Engine
+
+
+class Ask(Struct, frozen=True):
+    """One request, before it has a wire format."""
+
+    prompt: str
+    instruction: str
+    search: bool
+    window: tuple[datetime, datetime] | None = None
+
+
+class Login(Protocol):
+    """Credentials that expire, in place of a key."""
+
+    async def token(self, refused: str | None = None) -> str:
+        """A valid token, other than the one that was just `refused`. Raises LoginError if there is none."""
+
+
+class LoginError(Exception):
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault.message)
+        self.fault = fault
+
+
+class Provider(ABC):
+    key_env: ClassVar[str]
+    """The variable with the vendor's key, which goes only to the vendor's domain or to loopback."""
+    vendor_domain: ClassVar[str]
+    options: ClassVar[frozenset[str]]
+    """The model settings that it understands, beyond those that all do."""
+
+    @abstractmethod
+    def url(self, engine: Engine) -> str:
+        """Where to POST. Raises InputError if the settings name no endpoint."""
+
+    @abstractmethod
+    def headers(self, engine: Engine, key: str, at_vendor: bool) -> dict[str, str]:
+        """The headers of every request, with the key in exactly one."""
+
+    @abstractmethod
+    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+        """The JSON body. It holds `ask.prompt` once, as a whole string, so it can serve as a template."""
+
+    @abstractmethod
+    def read(self, body: bytes, earlier: Sequence[bytes] = ()) -> Reply:
+        """Reads a 200 that continues the `earlier` paused turns. Raises ValueError if it is no JSON object."""
+
+    def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> Fault:
+        return classify(status, headers, body)
+
+    def follow_up(self, request: dict[str, Any], turns: Sequence[bytes]) -> dict[str, Any]:
+        """The request that continues paused turns. Only a provider whose replies can pause has one."""
+        raise NotImplementedError
+
+    def pause(self, headers: Mapping[str, str]) -> float:
+        """Seconds until the next request is welcome, where a 200's headers say that the quota is used up."""
+        return 0
+
+    def login(self, engine: Engine) -> Login | None:
+        """Credentials to use in place of a key. Raises InputError if they are needed and missing."""
+        return None

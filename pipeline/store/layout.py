@@ -1,0 +1,135 @@
+"""Where things are in a store, and its locks. Nothing that a user names can lead outside the store.
+
+    store.json                      the format version, and whether the store is simulated
+    TABLE/RUN/part-NNNNN.parquet    the published tables, and nothing else
+    ledgers/RUN.sqlite              the record of truth
+    ledgers/RUN.json                the run's summary as last published
+    .work/open/RUN                  exists while the tables may be behind the ledger
+    .work/{locks,staging,snapshots}
+"""
+
+import hashlib
+import json
+import os
+import re
+import sqlite3
+import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pipeline.errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+FORMAT = 1
+DEFAULT_STORE = "data/store"
+_LONGEST_NAME = 150
+
+
+def safe_name(name: str) -> str:
+    """The name itself, if it is a plain folder name that no reader takes for a glob, a partition or a hidden file."""
+    name = unicodedata.normalize("NFC", name)
+    kept = (c if c in " ._-()+," or unicodedata.category(c)[0] in "LNM" else "-" for c in name)
+    safe = re.sub(r"^[\W_]+|[. ]+$", "", "".join(kept).encode()[:_LONGEST_NAME].decode(errors="ignore"))
+    if safe == name and safe:
+        return safe
+    return f"{safe.rstrip('-') or 'run'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def sync(path: Path) -> None:
+    """Flushes a file, or the names in a folder, to disk."""
+    if os.name == "nt" and path.is_dir():
+        return
+    descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """A reader, or a crash, sees the old file or the new one and never a part."""
+    aside = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        aside.write_bytes(data)
+        sync(aside)
+        aside.replace(path)
+    finally:
+        aside.unlink(missing_ok=True)
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("CITEWELL_STORE") or DEFAULT_STORE).expanduser().absolute()
+        self._marker = self.path / "store.json"
+        if (found := self._facts().get("format", FORMAT)) > FORMAT:
+            raise InputError(f"{self.path} has store format {found}; this Citewell reads {FORMAT}. Upgrade Citewell.")
+
+    def _facts(self) -> dict[str, Any]:
+        try:
+            facts: dict[str, Any] = json.loads(self._marker.read_bytes())
+            int(facts["format"])
+        except FileNotFoundError:
+            return {}
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.path} is not a readable store ({error}). Name another with --store.") from error
+        return facts
+
+    def must_exist(self) -> "Store":
+        if not self._marker.exists():
+            raise InputError(f"There is no store at {self.path}. Name one with --store, or start with `citewell run`.")
+        return self
+
+    @property
+    def simulated(self) -> bool | None:
+        """None until the first reply has shown which kind of store this is."""
+        return self._facts().get("simulated")
+
+    def create(self, simulated: bool | None = None) -> None:
+        """Makes the store if need be, and settles its kind if that is still open."""
+        with self.writing():
+            (self.path / "ledgers").mkdir(parents=True, exist_ok=True)
+            with self.lock("store"):
+                if not self._marker.exists() or (self.simulated is None and simulated is not None):
+                    write_whole(self._marker, json.dumps({"format": FORMAT, "simulated": simulated}).encode())
+
+    def run_ids(self) -> list[str]:
+        return sorted(path.stem for path in (self.path / "ledgers").glob("*.sqlite"))
+
+    def open_run_ids(self) -> list[str]:
+        """The runs that are being written, or were when their process died."""
+        return sorted(path.name for path in (self.path / ".work" / "open").glob("*"))
+
+    def ledger(self, run_id: str) -> Path:
+        return self.path / "ledgers" / f"{run_id}.sqlite"
+
+    def summary(self, run_id: str) -> Path:
+        return self.path / "ledgers" / f"{run_id}.json"
+
+    def table(self, table: str, run_id: str) -> Path:
+        return self.path / table / run_id
+
+    def work(self, *names: str) -> Path:
+        folder = self.path.joinpath(".work", *names)
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
+
+    def lock(self, name: str) -> "BaseFileLock":
+        """A lock that the system releases when its process dies."""
+        from filelock import FileLock
+
+        return FileLock(self.work("locks") / f"{name}.lock", thread_local=False)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Turns a failed write into one clear message."""
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            raise StoreError(
+                f"Cannot write to the store at {self.path}: {error}. Free some disk space, or check the folder's "
+                "permissions. Everything committed so far is safe."
+            ) from error

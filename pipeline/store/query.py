@@ -1,0 +1,74 @@
+"""DuckDB over a store. A connection sees the tables as they were at one moment, whatever is published meanwhile."""
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Collection
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import duckdb
+from filelock import FileLock, Timeout
+
+from pipeline.store.layout import Store
+from pipeline.store.tables import TABLES
+
+
+def open_tables(store: Store, run_ids: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
+    """A connection with a view for each table, over all runs or the named ones."""
+    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
+    cleanup = ExitStack()
+    weakref.finalize(connection, cleanup.close)
+    try:
+        files = _snapshot(store, run_ids, cleanup)
+    except OSError:
+        # Read-only, full, or without hard links: read in place.
+        files = {table: _parts(store, table, run_ids) for table in TABLES}
+    connection.execute("SET parquet_metadata_cache = true")
+    for table, columns in TABLES.items():
+        if files[table]:
+            paths = ", ".join(_literal(path) for path in files[table])
+            source = f"* FROM read_parquet([{paths}], hive_partitioning = false)"
+        else:
+            source = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items()) + " WHERE false"
+        connection.execute(f"CREATE VIEW {table} AS SELECT {source}")
+    return connection
+
+
+def _parts(store: Store, table: str, run_ids: Collection[str] | None) -> list[str]:
+    folder = store.path / table
+    parts: list[str] = []
+    with suppress(FileNotFoundError):
+        for run_id in sorted(os.listdir(folder) if run_ids is None else run_ids):  # noqa: PTH208
+            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{folder}/{run_id}") as entries:
+                parts += sorted(entry.path for entry in entries if entry.name.endswith(".parquet"))
+    return parts
+
+
+def _snapshot(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack) -> dict[str, list[str]]:
+    """Hard links, taken under the publish lock, so that a long query never holds up a run."""
+    files: dict[str, list[str]] = {table: [] for table in TABLES}
+    with store.lock("publish"):
+        sweep_snapshots(store)
+        folder = tempfile.mkdtemp(dir=store.work("snapshots"))
+        cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
+        cleanup.enter_context(FileLock(Path(folder, "lock"), thread_local=False))
+        for table in TABLES:
+            for number, part in enumerate(_parts(store, table, run_ids)):
+                files[table].append(f"{folder}/{table}-{number}.parquet")
+                os.link(part, files[table][-1])
+    return files
+
+
+def sweep_snapshots(store: Store) -> None:
+    """Deletes the snapshots of readers that died. The caller holds the publish lock."""
+    for folder in store.work("snapshots").iterdir():
+        with suppress(Timeout, OSError), FileLock(folder / "lock", blocking=False):
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _literal(path: str) -> str:
+    """A SQL string that names this one file: DuckDB reads `[`, `*` and `?` as a glob."""
+    exact = path.replace("[", "[[]").replace("*", "[*]").replace("?", "[?]")
+    return "'" + exact.replace("'", "''") + "'"

@@ -1,0 +1,44 @@
+"""The published tables. Their columns and DuckDB types are stated here and nowhere else."""
+
+SHARD_SIZE = 1000
+
+
+def _columns(text: str) -> dict[str, str]:
+    return dict(column.split() for column in f"run_id VARCHAR, {text}".split(","))
+
+
+# In the order in which a shard's files are renamed into place: `answers` after its children.
+TABLES = {
+    "queries": _columns("answer_id VARCHAR, query_index INTEGER, query VARCHAR"),
+    "chunks": _columns(
+        """answer_id VARCHAR, chunk_index INTEGER, kind VARCHAR, uri VARCHAR, url VARCHAR, title VARCHAR,
+        domain VARCHAR, cited BOOLEAN, published_on DATE"""
+    ),
+    "supports": _columns(
+        """answer_id VARCHAR, support_index INTEGER, chunk_index INTEGER, start_char INTEGER, end_char INTEGER,
+        text VARCHAR, placement VARCHAR"""
+    ),
+    "claims": _columns(
+        """answer_id VARCHAR, claim_index INTEGER, question VARCHAR, start_char INTEGER, end_char INTEGER,
+        text VARCHAR, context VARCHAR, novelty VARCHAR, first_seen DATE"""
+    ),
+    "attempts": _columns(
+        """item_id VARCHAR, attempt INTEGER, purpose VARCHAR, with_search BOOLEAN, http_status INTEGER,
+        error_kind VARCHAR, error VARCHAR, cost_usd DOUBLE, started_at TIMESTAMPTZ, latency_ms INTEGER"""
+    ),
+    "answers": _columns(
+        """answer_id VARCHAR, item_id VARCHAR, run_date DATE, position BIGINT, list_row BIGINT, question_id VARCHAR,
+        question VARCHAR, fields VARCHAR, cells VARCHAR, section VARCHAR, provider VARCHAR, model VARCHAR,
+        model_version VARCHAR, repeat INTEGER, candidate_index INTEGER, listed BOOLEAN, status VARCHAR,
+        answer VARCHAR, truncated BOOLEAN, finish_reason VARCHAR, error_kind VARCHAR, error VARCHAR,
+        attempt_count INTEGER, query_count INTEGER, chunk_count INTEGER, invalid_index_count INTEGER,
+        input_tokens BIGINT, output_tokens BIGINT, thought_tokens BIGINT, cost_usd DOUBLE, latency_ms INTEGER,
+        answered_at TIMESTAMPTZ, search_suggestions VARCHAR"""
+    ),
+    "runs": _columns(
+        """job VARCHAR, run_date DATE, timezone VARCHAR, window_start TIMESTAMPTZ, window_end TIMESTAMPTZ,
+        simulated BOOLEAN, created_at TIMESTAMPTZ, settings VARCHAR, stopped VARCHAR, items BIGINT, grounded BIGINT,
+        ungrounded BIGINT, fallback BIGINT, blocked BIGINT, failed BIGINT, pending BIGINT, attempts BIGINT,
+        cost_usd DOUBLE"""
+    ),
+}
