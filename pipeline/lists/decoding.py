@@ -8,9 +8,14 @@ from pipeline.errors import InputError
 from pipeline.lists import limits
 
 _BLOCK = 1 << 16
+# What spreadsheets and editors write. Among all that chardet knows, a short list's one ’ or £ fits a DOS page best.
+_SAVED_AS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "mac-roman"),
+    *("cp874", "cp932", "cp949", "gb18030", "big5hkscs", "euc-jp", *(f"cp{page}" for page in range(1250, 1258))),
+)
 
 
-def open_text(file: IO[bytes], name: str, encoding: str | None) -> IO[str]:
+def open_text(file: IO[bytes], name: str, encoding: str | None) -> io.TextIOWrapper:
     """The file as text with \\n line ends, from its start."""
     encoding = encoding or _detect(file, name)
     file.seek(0)
@@ -27,9 +32,13 @@ def _detect(file: IO[bytes], name: str) -> str:
     while (sample := file.read(_BLOCK) + file.readline(_BLOCK)).isascii() and b"\0" not in sample:
         if not sample:
             return "utf-8"
+    # UTF-8 with a stray byte would pass for a code page and be garbled throughout; as UTF-8, its line is named.
+    text = sample.decode(errors="replace")
+    if "\0" not in text and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+        return "utf-8"
     import chardet
 
-    if encoding := chardet.detect(sample, prefer_superset=True, compat_names=False)["encoding"]:
+    if encoding := chardet.detect(sample, compat_names=False, include_encodings=_SAVED_AS)["encoding"]:
         return encoding
     raise _not_text(name)
 
@@ -41,7 +50,7 @@ def _not_text(name: str) -> InputError:
     )
 
 
-def survey(text: IO[str], name: str) -> int:
+def survey(text: io.TextIOWrapper, name: str) -> int:
     """Check that all of the file is text within the limits, rewind it, and return about its longest line's length."""
     lines = longest = run = 0
     try:
@@ -59,8 +68,7 @@ def survey(text: IO[str], name: str) -> int:
     return longest
 
 
-def _undecodable(text: IO[str], name: str) -> InputError:
-    assert isinstance(text, io.TextIOWrapper)
+def _undecodable(text: io.TextIOWrapper, name: str) -> InputError:
     text.seek(0)
     text.reconfigure(errors="replace")
     try:

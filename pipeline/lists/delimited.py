@@ -21,6 +21,7 @@ from pipeline.lists.table import (
     asks,
     filled,
     header_index,
+    is_title,
     likely_header,
 )
 
@@ -30,6 +31,7 @@ _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
 _PUNCTUATION = re.compile(
     r"[,;|] |(?<=\d),(?=\d{3}\b(?!,\D))|(?<=[\u3000-\u9fff])[,;](?=.*[?？]\s*$)|^\s*(?:\d+[.)]|[-•*])?\t|\t\s*$"
 )
+_SENTENCE = re.compile(r", (?:and|or|but) |[.!]\s*$")
 
 
 class _Layout(NamedTuple):
@@ -97,7 +99,7 @@ def _named_layout(heads: list[_Head], lines: list[str], request: Request) -> _La
         below = [row for row in head.rows[index + 1 :] if filled(row)]
         fitting = sum(len(row) >= len(header) for row in below)
         # `Is a prompt, query, or question best?` is a sentence, though one of its parts names a column.
-        sentence = asks(line) or not all_labels(header) or any(asks(above) for above in lines[: head.ends[index]])
+        sentence = _SENTENCE.search(line) or not all_labels(header) or any(map(asks, lines[: head.ends[index]]))
         if head.delimiter == "\t" or _separates(head.delimiter, line) or (fitting > len(below) / 2 and not sentence):
             found.append((-fitting, head.layout(index)))
     return min(found)[1] if found else None
@@ -110,7 +112,7 @@ def _unnamed_layout(heads: list[_Head], lines: list[str], request: Request, spre
         if not used:
             continue
         rows = [head.rows[index] for index in used]
-        if len(rows[0]) == 1 and request.is_named_in(rows[0]):
+        if len(rows[0]) == 1 and request.is_named_in(rows[0]) and not is_title(rows[0], rows[1:]):
             return None
         wide = [i for i in used if len(head.rows[i]) > 1 and _separates(head.delimiter, lines[head.ends[i] - 1])]
         alike = max(Counter(len(head.rows[index]) for index in wide).values(), default=0)
@@ -130,17 +132,22 @@ def _short_labels(row: list[str]) -> bool:
     return all(len(cell.split()) <= 2 and not asks(cell) for cell in row)
 
 
+def _extent(row: list[str]) -> int:
+    return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=1)
+
+
 class _Body:
     """The rows under a header."""
 
     def __init__(self, layout: _Layout, first_lines: list[str], request: Request) -> None:
         self.layout, self.source = layout, request.name
-        rows = [layout.header, *_split(first_lines, layout.delimiter).rows]
+        sep = layout.delimiter
         # Spreadsheets pad rows with empty cells; those that are empty all the way down are no columns.
-        used = max((position for row in rows for position, cell in enumerate(row, 1) if cell.strip()), default=1)
-        self.names = unique_names(layout.header[:used])
-        self.only = next(n for n in layout.header if n.strip()).strip() if filled(layout.header) == 1 else None
-        self.only = self.only and find(self.only, self.names)
+        named = _extent(layout.header)
+        rows = [row[: _extent(row)] for row in _split(first_lines, sep).rows]
+        used = max((len(row) for row in rows if _separates(sep, sep.join(row[named - 1 :]))), default=named)
+        self.names = unique_names(layout.header[: max(named, used)])
+        self.only = self.names[named - 1] if filled(layout.header) == 1 else None
         chosen = [find(request.column, self.names)] if request.column else candidates(self.names)
         self.question = self.names.index(chosen[0]) if chosen and chosen[0] else None
         self.last_line = ""

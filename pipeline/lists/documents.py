@@ -12,7 +12,7 @@ import msgspec
 from pipeline.errors import InputError
 from pipeline.lists import limits
 from pipeline.lists.columns import QUESTION_NAMES, TEXT_COLUMN, candidates, find, fold, listing, unique_names
-from pipeline.lists.table import HEAD_ROWS, Records, Request, Table
+from pipeline.lists.table import HEAD_ROWS, Records, Request, Table, sole_column
 from pipeline.lists.values import plain
 
 # `[Urgent] Who ...` and `{brand} reviews` open text lists.
@@ -22,15 +22,21 @@ _Entries = Iterator[tuple[int, Any]]
 
 
 def read_json(text: IO[str], request: Request) -> Table:
-    first = list(islice((line for line in iter(lambda: text.readline(limits.MAX_LINE), "") if line.strip()), 2))
+    lines = iter(lambda: text.readline(limits.MAX_LINE), "")
+    first = list(islice((line for line in lines if line.strip() and not _is_remark(line)), 2))
     text.seek(0)
     if len(first) == 2 and _is_value(first[0]):
         return _table(_lines(text, request.name), request, "line")
     limits.check_whole(request.name, os.fstat(text.fileno()).st_size)
-    values = _values(text.read(), request.name, 1)
+    values = _values("".join("\n" if _is_remark(line) else line for line in text), request.name, 1)
     entries = _entries(values[0], request) if len(values) == 1 else values
     limits.check_rows(request.name, len(entries))
     return _table(enumerate(entries, 1), request, "entry")
+
+
+def _is_remark(line: str) -> bool:
+    """A comment, or the fence that comes with JSON copied from a chat. No line of valid JSON starts so."""
+    return line.lstrip().startswith(("#", "//", "```"))
 
 
 def _is_value(line: str) -> bool:
@@ -66,7 +72,7 @@ def _lines(text: IO[str], name: str) -> _Entries:
         try:
             yield number, decode(line)
         except (msgspec.DecodeError, RecursionError):
-            if not line.lstrip().startswith(("#", "//")):
+            if not _is_remark(line):
                 yield from ((number, value) for value in _values(line, name, number))
 
 
@@ -123,8 +129,7 @@ def _table(entries: _Entries, request: Request, unit: str) -> Table:
         order = [key for key in order if key in lead or not candidates([key])]
     if any(isinstance(entry, str) for _, entry in head) and not lead:
         order.append(TEXT_COLUMN)
-    only = order[0] if len(order) == 1 else None
-    return Table(order, _records(chain(head, entries), order, request, unit), unit, only)
+    return Table(order, _records(chain(head, entries), order, request, unit), unit, sole_column(order))
 
 
 def _records(entries: _Entries, names: list[str], request: Request, unit: str) -> Records:

@@ -10,7 +10,8 @@ from pipeline.lists.columns import TEXT_COLUMN
 from pipeline.lists.table import HEAD_ROWS, Request, Table, asks, heading_index
 from pipeline.lists.values import tidy
 
-COMMENT = re.compile(r"\s*#+(?:$|\s(?!of\b))")
+# `#1 song?`, `#MeToo` and `# of moons?` are questions.
+COMMENT = re.compile(r"\s*(?:#+(?:$|\s(?!of\b))|```\w*\s*$)")
 _INSIDE = r'(?:[^"]++|"")*+'
 _OPEN = re.compile(_INSIDE)
 _CLOSED = re.compile(_INSIDE + r'"\s*')
@@ -35,7 +36,7 @@ def _cells(lines: Iterator[tuple[int, str]], spreadsheet: bool) -> Iterator[tupl
                 line = _unquote(line)
             elif _OPEN.fullmatch(line, 1) and (spreadsheet or not asks(line)):
                 line = _several_lines(line, lines, ahead)
-        elif "#" in line and COMMENT.match(line):
+        elif ("#" in line or "`" in line) and COMMENT.match(line):
             line = ""
         yield number, line
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 from pipeline.errors import InputError
 from pipeline.lists import limits
 from pipeline.lists.columns import unique_names
-from pipeline.lists.table import Records, Table
+from pipeline.lists.table import Records, Table, sole_column
 from pipeline.lists.values import plain
 
 _ALREADY_PLAIN = (pa.types.is_string, pa.types.is_large_string, pa.types.is_integer, pa.types.is_boolean)
@@ -21,7 +21,7 @@ def read_parquet(file: IO[bytes], name: str) -> Table:
         raise _damaged(name, error) from error
     limits.check_rows(name, parquet.metadata.num_rows)
     names = unique_names(parquet.schema_arrow.names)
-    return Table(names, _records(parquet, names, name), "row", names[0] if len(names) == 1 else None)
+    return Table(names, _records(parquet, names, name), "row", sole_column(names))
 
 
 def _records(parquet: Any, names: list[str], name: str) -> Records:

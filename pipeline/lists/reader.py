@@ -1,6 +1,8 @@
 """A list becomes rows. Nothing is kept from one row to the next, and a row with data but no question is counted."""
 
+import io
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -12,15 +14,18 @@ from typing import IO, Any, NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.lists import limits
-from pipeline.lists.columns import TEXT_COLUMN, find, fold, question_column
+from pipeline.lists.columns import TEXT_COLUMN, find, fold, listing, question_column
 from pipeline.lists.decoding import open_text, survey
 from pipeline.lists.delimited import read_text
-from pipeline.lists.table import Request, Table
+from pipeline.lists.table import Request, Table, asks
 from pipeline.lists.template import Template
 from pipeline.lists.values import as_text, plain, tidy
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DOCUMENT_MARKS = (b"%PDF-", b"{\\rtf", b"<?xml", b"<!doctype html", b"<html")
+# Rules drawn across a list, and the errors that a spreadsheet's formulas leave.
+_FILLER = re.compile(r"[-=_*:| ]+|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!)")
+_SERIAL = re.compile(r"[Qq#]? ?\d+[.)]?")
 
 
 class Row(NamedTuple):
@@ -42,6 +47,8 @@ class QuestionList:
         self.skipped = 0
         # What Row.line counts: "line", "row" (a sheet, Parquet) or "entry" (a JSON array).
         self.unit = "line"
+        # How a text file was decoded. Any but a `utf-` one is a guess, unless the user gave it.
+        self.encoding: str | None = None
         self._path, self._request, self._encoding, self._sheet = path, request, encoding, sheet
         self._copy: IO[bytes] | None = None
 
@@ -92,9 +99,11 @@ class QuestionList:
             return read_parquet(file, self.name)
         if start.startswith(_DOCUMENT_MARKS[:2]) or start.lower().startswith(_DOCUMENT_MARKS[2:]):
             raise InputError(f"{self.name} is a PDF, RTF, HTML or XML document. Save it as plain text or CSV.")
-        return self._text_table(stack.enter_context(open_text(file, self.name, self._encoding)))
+        text = stack.enter_context(open_text(file, self.name, self._encoding))
+        self.encoding = text.encoding.removesuffix("-sig")
+        return self._text_table(text)
 
-    def _text_table(self, text: IO[str]) -> Table:
+    def _text_table(self, text: io.TextIOWrapper) -> Table:
         from pipeline.lists.documents import OPENING, read_json
 
         longest = survey(text, self.name)
@@ -139,7 +148,7 @@ class QuestionList:
         for line, cells in table.records:
             value = render(cells) if render else cells.get(key)
             question = tidy(value if type(value) is str else self._scalar(value, line))
-            if not question:
+            if not question or (question[0] in "-=_*:#" and _FILLER.fullmatch(question)):
                 self.skipped += any(tidy(as_text(cell)) for cell in cells.values())
                 continue
             if question == heading and _repeats_header(cells):
@@ -152,10 +161,21 @@ class QuestionList:
             own_id = cells.get(id_key)
             if own_id is not None:
                 own_id = tidy(own_id if type(own_id) is str else as_text(own_id)) or None
-            found = True
+            if not found:
+                self._refuse_numbering(question, cells)
+                found = True
             yield new(Row, (line, own_id, question, cells))
         if not found:
             raise self._empty()
+
+    def _refuse_numbering(self, question: str, cells: dict[str, Any]) -> None:
+        """A column named Question may hold just the number of the question beside it."""
+        guessed = self.question_column is not None and self._request.column is None
+        if guessed and _SERIAL.fullmatch(question) and any(asks(as_text(cell)) for cell in cells.values()):
+            raise InputError(
+                f"{self.name}: column {self.question_column!r} seems to number the questions (its first is "
+                f"{question!r}). The columns are {listing(list(cells))}. Choose one with --column."
+            )
 
     def _scalar(self, value: Any, line: int) -> str:
         if isinstance(value, list | dict):

@@ -21,6 +21,7 @@ _HEADINGS = QUESTION_NAMES | {
     "질문",
 }
 _TITLE = re.compile(r"\b(questions|prompts|queries|(question|prompt|query) list)\b|:$", re.IGNORECASE)
+_ENTITIES = {"company", "company_name", "name", "entity", "brand", "product", "country", "city", "ticker", "symbol"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
 
@@ -64,6 +65,26 @@ def all_labels(row: Sequence[str]) -> bool:
     return not any(_NUMBER.fullmatch(cell.strip()) or len(cell.split()) > (2 if asks(cell) else 6) for cell in row)
 
 
+def is_title(row: Sequence[str], below: Sequence[Sequence[str]]) -> bool:
+    """Whether a lone word such as `Questions` stands over a whole table, and not over one column."""
+    if filled(row) != 1:
+        return False
+    own = next(position for position, cell in enumerate(row) if cell.strip())
+    rows = [cells for cells in below if filled(cells)]
+    # A cell that starts with a space is the rest of a sentence with a comma.
+    wide = [cells for cells in rows if sum(cell[:1].strip() != "" for cell in cells) > 1]
+    if len(wide) <= len(rows) / 2 or any(asks(cell) for cells in rows for cell in cells[own : own + 1]):
+        return False
+    return all(len(cell.split()) <= 2 and (cell.isascii() or len(cell) <= 3) for cell in wide[0][own : own + 1]) and (
+        all_labels(wide[0]) or any(_NUMBER.fullmatch(cell) for cell in wide[0][own : own + 1])
+    )
+
+
+def sole_column(names: Sequence[str]) -> str | None:
+    """The one column of a list whose header is certain, if its name suits questions."""
+    return names[0] if len(names) == 1 and fold(names[0]) in _HEADINGS else None
+
+
 def header_index(rows: Sequence[Sequence[str]], request: Request) -> int | None:
     """Where the header stands among the first rows of a table of several columns."""
     found = None
@@ -73,7 +94,7 @@ def header_index(rows: Sequence[Sequence[str]], request: Request) -> int | None:
         if found is None:
             # In `7,question,What is it?` under a row as wide, the word is data.
             if index == 0 or all_labels(row) or filled(rows[index - 1]) < max(filled(row), 2):
-                found = index
+                found = None if is_title(row, rows[index + 1 :]) else index
         elif filled(rows[found]) < min(filled(row), 3) and all_labels(row):
             # The first was a title such as `Query: | weekly`.
             found = index
@@ -101,17 +122,22 @@ def heading_index(cells: Sequence[str], request: Request, *, spreadsheet: bool) 
         set_apart = used[order - 1] < index - 1 or all(asks(cells[below]) for below in used[order + 1 : order + 2])
         if name in QUESTION_NAMES and (spreadsheet or set_apart):
             return index
-    if len(used) > 1 and not request.needed:
-        _refuse_possible_heading(cells[used[0]].strip(), [cells[index] for index in used[1:]], request, spreadsheet)
+    if len(used) > 1 and not request.needed and _may_be_heading(cells, used, spreadsheet):
+        first = cells[used[0]].strip()
+        raise InputError(
+            f"{request.name} starts with {first!r}, which could be a heading or a question. If it is a heading, "
+            f"give --column {first!r} or use it in --template. If not, put a line that says question above it."
+        )
     return None
 
 
-def _refuse_possible_heading(first: str, rest: Sequence[str], request: Request, spreadsheet: bool) -> None:
-    if asks(first) or first.endswith((".", "!", "。")) or sum(map(asks, rest)) < 0.8 * len(rest):
-        return
+def _may_be_heading(cells: Sequence[str], used: Sequence[int], spreadsheet: bool) -> bool:
+    first, rest = cells[used[0]].strip(), used[1:]
+    if fold(first) in _ENTITIES:
+        return True
+    if asks(first) or first.endswith((".", "!", "。")) or sum(asks(cells[index]) for index in rest) < 0.8 * len(rest):
+        return False
     words = len(first.split())
-    if (words <= 6 and _TITLE.search(first)) or (spreadsheet and words <= 2 and len(first) <= 30 and len(rest) > 1):
-        raise InputError(
-            f"{request.name} starts with {first!r}, which could be a heading or a question. If it is a heading, "
-            f"give --column {first!r}. If it is a question, put a line that says question above it."
-        )
+    set_apart = len(rest) > 1 and rest[0] > used[0] + 1 and rest[1] == rest[0] + 1
+    label = spreadsheet and words <= 2 and len(first) <= 30 and len(rest) > 1
+    return label or (words <= 6 and (set_apart or _TITLE.search(first) is not None))

@@ -14,14 +14,14 @@ _INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060\x1a"
 
 
 def tidy(text: str) -> str:
-    """Stripped, NFC, with \\n line ends and no NUL."""
+    """Stripped, NFC, with \\n line ends, ordinary spaces for no-break ones, and no NUL."""
     if text.isascii() and text.isprintable():
         return text.strip()
     if "\r" in text or "\0" in text:
         text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     while (stripped := text.strip().strip(_INVISIBLE)) != text:
         text = stripped
-    return unicodedata.normalize("NFC", text)
+    return unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def as_text(value: Any) -> str:

@@ -9,8 +9,8 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from pipeline.errors import InputError
 from pipeline.lists import limits
-from pipeline.lists.columns import TEXT_COLUMN, find, listing, unique_names
-from pipeline.lists.table import HEAD_ROWS, Request, Table, filled, header_index, heading_index, likely_header
+from pipeline.lists.columns import TEXT_COLUMN, find, fold, listing, unique_names
+from pipeline.lists.table import HEAD_ROWS, Records, Request, Table, filled, header_index, heading_index, likely_header
 from pipeline.lists.values import as_text, plain
 
 _NOTES = re.compile(r"\W*(notes?|read ?me|about|info|instructions?|legend|cover|help|(data )?dictionary)\W*", re.I)
@@ -29,7 +29,9 @@ def read_workbook(file: IO[bytes], request: Request, sheet: str | None) -> Table
     file.seek(0)
     try:
         book = CalamineWorkbook.from_filelike(file)
-        sheets = [_open(book.get_sheet_by_name(name)) for name in _sheet_names(book, request, sheet)]
+        sheets = [
+            _open(book.get_sheet_by_name(name, load_merged_cells=False)) for name in _sheet_names(book, request, sheet)
+        ]
     except CalamineError as error:
         raise InputError(
             f"{request.name} cannot be read as a workbook ({error}). "
@@ -38,14 +40,41 @@ def read_workbook(file: IO[bytes], request: Request, sheet: str | None) -> Table
     sheets = [found for found in sheets if found.head]
     if not sheets:
         return Table([], iter(()))
-    named = [found for found in sheets if header_index(found.texts, request) is not None] or sheets
-    named = [found for found in named if not _NOTES.fullmatch(found.name)] or named
+    named = [found for found in sheets if header_index(found.texts, request) is not None]
+    # A notes sheet that explains the columns names them too, so it never wins by that alone.
+    named = _without_notes(named) or (sheets if named else _without_notes(sheets) or sheets)
     if len(named) > 1:
         raise InputError(
             f"{request.name}: the questions could be on any of the sheets {listing([s.name for s in named])}. "
             "Choose one with --sheet."
         )
-    return _table(named[0], request)
+    table = _table(named[0], request)
+    if request.template is None:
+        return table
+    return table._replace(records=_unmerged(table, book, named[0].name, request))
+
+
+def _without_notes(sheets: list[_Sheet]) -> list[_Sheet]:
+    return [sheet for sheet in sheets if not _NOTES.fullmatch(sheet.name)]
+
+
+def _unmerged(table: Table, book: CalamineWorkbook, name: str, request: Request) -> Records:
+    """A cell merged over several rows fills the template in each, though only the first row stores it."""
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        ranges, left = sheet.merged_cell_ranges, (sheet.start or (0, 0))[1]
+    except CalamineError:
+        ranges, left = [], 0  # OpenDocument does not give its ranges.
+    starts = {(top + 1, column - left): bottom + 1 for (top, column), (bottom, _) in ranges}
+    used = [(position, key) for position, key in enumerate(table.names) if fold(key) in request.needed - {"id"}]
+    carried: dict[str, tuple[int, Any]] = {}
+    for number, cells in table.records:
+        for position, key in used:
+            if (number, position) in starts:
+                carried[key] = starts[number, position], cells[key]
+            elif key in carried and number <= carried[key][0]:
+                cells[key] = carried[key][1]
+        yield number, cells
 
 
 def _sheet_names(book: CalamineWorkbook, request: Request, sheet: str | None) -> list[str]:

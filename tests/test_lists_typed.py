@@ -1,0 +1,139 @@
+"""Lists whose cells have types: JSON, workbooks and Parquet."""
+
+import datetime
+import decimal
+import json
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from pipeline.errors import InputError
+from pipeline.lists import Row, read_list
+
+
+def from_json(tmp_path, content, name="a.json", **options):
+    (tmp_path / name).write_text(content, encoding="utf-8")
+    return list(read_list(tmp_path / name, **options))
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl", "a.txt"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        '["Who?", "Why?"]',
+        '[\n {"Question": "Who?"},\n "Why?", null\n]',
+        '{"name": "x", "tags": ["a"], "questions": ["Who?", "Why?"]}',
+        '{"questions": [{"text": "Who?"}, {"text": "Why?"}]}',
+        '{"data": [{"prompt": "Who?"}, {"prompt": "Why?"}], "authors": [{"name": "x"}]}',
+        '{"id": [1, 2], "question": ["Who?", "Why?"]}',
+        '{"id": {"0": 1, "1": 2}, "question": {"0": "Who?", "1": "Why?"}}',
+        '{"a": {"question": "Who?"}, "b": {"question": "Why?"}}',
+        '{"question": "Who?"}\n\n// later\n{"n": 1, "QUESTION": "Why?"}\n',
+        '{"question": "Who?"},\n{"prompt": "Why?"},\n',
+        '{\n"question": "Who?"\n}\n{\n"question": "Why?"\n}\n',
+        '{"version": 2}\n{"query": "Who?"}\n{"query": "Why?"}\n',
+    ],
+)
+def test_json_layouts(tmp_path, name, content):
+    assert [row.question for row in from_json(tmp_path, content, name)] == ["Who?", "Why?"]
+
+
+def test_json_values_are_kept_and_always_encodable(tmp_path):
+    content = (
+        '{"ID": 12.0, "question": "a\\u0000\\ud800\\r\\nb", "n": NaN}\n{"id": 0, "question": "c", "l": [1, true]}\n'
+    )
+    assert from_json(tmp_path, content) == [
+        Row(1, "12", "a\ufffd\nb", {"ID": 12.0, "question": "a\0\ufffd\r\nb", "n": None}),
+        Row(2, "0", "c", {"ID": 0, "question": "c", "l": [1, True]}),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"question": "a"}\n{"question": "b\n{"question": "c"}\n', "line 2, is not valid JSON"),
+        ('[\n"a",\n"b"\n"c"]', "line 4, is not valid JSON"),
+        ('["a", 7]', "entry 2, is neither"),
+        ('[{"prompt": [{"role": "user"}]}]', "entry 1: 'prompt' holds a list"),
+        ('[{"question": "a", "query": "b"}]', "any of 'question', 'query'"),
+        ('[{"company": "3M"}]', "--template"),
+        ('{"a": ["x"], "b": ["y"]}', "several lists: 'a', 'b'"),
+        ("[]", "no questions"),
+        ("[" * 5000, "nested too deeply"),
+    ],
+    ids=lambda value: value[:30],
+)
+def test_wrong_json_is_refused_with_its_place(tmp_path, content, message):
+    with pytest.raises(InputError, match=message):
+        from_json(tmp_path, content)
+
+
+def workbook(tmp_path, merge=None, **sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        sheet.sheet_state = "hidden" if name == "Hidden" else "visible"
+        for row in rows:
+            sheet.append(row)
+        if merge:
+            sheet.merge_cells(merge)
+    book.save(tmp_path / "a.xlsx")
+    return tmp_path / "a.xlsx"
+
+
+def test_a_sheet_gives_its_own_row_numbers_and_typed_cells(tmp_path):
+    header = [None, "ID", "Question", "Due", "Done", 2024]
+    row = [None, 12.0, "Who?", datetime.date(2026, 1, 2), True, 1.5]
+    path = workbook(
+        tmp_path,
+        Notes=[["Column", "Meaning"], ["question", "What to ask"]],
+        Empty=[],
+        Hidden=[["question"], ["Old?"]],
+        List=[[], [], [None, "Title"], [], header, row, [], [None, "Total"]],
+    )
+    rows = read_list(path)
+    assert list(rows) == [
+        Row(6, "12", "Who?", {"ID": 12, "Question": "Who?", "Due": "2026-01-02", "Done": True, "2024": 1.5})
+    ]
+    assert (rows.skipped, rows.unit) == (1, "row")
+
+
+@pytest.mark.parametrize("top", [[], [["Questions"]], [["Title"], [], ["prompt"]]])
+def test_a_sheet_of_one_column_needs_no_header(tmp_path, top):
+    path = workbook(tmp_path, Notes=[["Made in May"]], List=[*top, ["Who?"], ["Why?"]])
+    assert [row.question for row in read_list(path)] == ["Who?", "Why?"]
+
+
+def test_two_sheets_of_questions_need_a_choice(tmp_path):
+    path = workbook(tmp_path, May=[["question"], ["Who?"]], June=[["question"], ["Why?"]])
+    with pytest.raises(InputError, match=r"'May', 'June'.*--sheet"):
+        list(read_list(path))
+    with pytest.raises(InputError, match="no sheet 'July'"):
+        list(read_list(path, sheet="July"))
+    assert [row.question for row in read_list(path, sheet="june")] == ["Why?"]
+
+
+def test_a_merged_cell_fills_the_template_in_each_of_its_rows(tmp_path):
+    table = [[None, "firm", "year"], [None, "3M", 2024], [None, None, 2025], [None, "Acme", 2024]]
+    rows = read_list(workbook(tmp_path, merge="B2:B3", List=table), template="{firm} {year}")
+    assert [row.question for row in rows] == ["3M 2024", "3M 2025", "Acme 2024"]
+
+
+def test_parquet_values_become_json(tmp_path):
+    columns = {
+        "id": [7, None],
+        " Prompt": ["Who?", None],
+        "at": pa.array([1_000_000_001, None], pa.timestamp("ns")),
+        "price": [decimal.Decimal("1.50"), None],
+        "scores": [[1.5, float("nan")], [2.0]],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    rows = read_list(tmp_path / "a.parquet")
+    [row] = rows
+    assert (row[:3], rows.skipped) == ((1, "7", "Who?"), 1)
+    assert json.dumps(row.cells) == (
+        '{"id": 7, "Prompt": "Who?", "at": "1970-01-01T00:00:01", "price": "1.50", "scores": [1.5, null]}'
+    )
