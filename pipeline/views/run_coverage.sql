@@ -1,0 +1,73 @@
+-- A row for each run and model.
+CREATE OR REPLACE VIEW run_coverage AS
+WITH counts AS (
+    SELECT
+        run_id,
+        provider,
+        model,
+        any_value(run_date) AS run_date,
+        count(*) AS items,
+        count(*) FILTER (status = 'grounded') AS grounded,
+        count(*) FILTER (status = 'ungrounded') AS ungrounded,
+        count(*) FILTER (status = 'fallback') AS fallback,
+        count(*) FILTER (status = 'blocked') AS blocked,
+        count(*) FILTER (status = 'failed') AS failed,
+        count(*) FILTER (status = 'pending') AS pending,
+        count(*) FILTER (answered) AS answered,
+        count(*) FILTER (cost_usd IS NULL AND attempt_count > 0) AS unpriced,
+        sum(cost_usd) AS known_cost_usd
+    FROM items
+    GROUP BY ALL
+),
+by_domain AS (
+    SELECT a.run_id, a.provider, a.model, c.domain, count(DISTINCT a.answer_id) AS answers, count(*) AS sources
+    FROM answers AS a
+    JOIN chunks AS c ON c.run_id = a.run_id AND c.answer_id = a.answer_id
+    WHERE a.listed AND a.status = 'grounded'
+    GROUP BY ALL
+),
+spread AS (
+    SELECT
+        run_id,
+        provider,
+        model,
+        count(domain) AS domains,
+        sum(sources)::BIGINT AS sources,
+        sum(sources) FILTER (domain IS NULL)::BIGINT AS unknown_sources,
+        list(answers) FILTER (domain IS NOT NULL) AS tallies
+    FROM by_domain
+    GROUP BY ALL
+),
+spans AS (
+    SELECT run_id, provider, model, sum(answer_chars)::BIGINT AS answer_chars, sum(sourced_chars)::BIGINT AS sourced_chars
+    FROM answer_coverage
+    GROUP BY ALL
+)
+SELECT
+    run_id,
+    provider,
+    model,
+    run_date,
+    items,
+    grounded,
+    ungrounded,
+    fallback,
+    blocked,
+    failed,
+    pending,
+    answered,
+    grounded / nullif(answered, 0) AS grounded_rate,
+    coalesce(sources, 0) AS sources,
+    coalesce(unknown_sources, 0) AS unknown_sources,
+    coalesce(domains, 0) AS domains,
+    hhi_of(tallies) AS hhi,
+    gini_of(tallies) AS gini,
+    coalesce(spans.answer_chars, 0) AS answer_chars,
+    coalesce(spans.sourced_chars, 0) AS sourced_chars,
+    spans.sourced_chars / spans.answer_chars AS span_coverage,
+    CASE WHEN unpriced = 0 THEN coalesce(known_cost_usd, 0) END AS cost_usd,
+    known_cost_usd,
+    unpriced
+FROM counts
+LEFT JOIN spread USING (run_id, provider, model)
+LEFT JOIN spans USING (run_id, provider, model);
