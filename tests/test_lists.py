@@ -55,6 +55,7 @@ def questions(rows):
         f"id,question\n1,{QA}\n2,{QB}\n",
         f"id,question\n1,{A}\n2,{B}\n",
         f"id, question\n1, {QA}\n2, {QB}\n",
+        f"id, question, note\n1, {QA}\n2, {QB}\n",
         f"ID; Question \n1;{A}\n;\n2;{B}\n",
         f"id\tquestion\n1\t{A}\n2\t{B}\n",
         f"| id | question |\n|---|---|\n| 1 | {A} |\n| 2 | {B} |\n",
@@ -106,6 +107,10 @@ def test_a_row_has_its_line_its_id_as_text_and_every_cell(read):
     assert (rows.question_column, rows.id_column, rows.skipped) == ("Query", "Id", 1)
 
 
+def test_a_lone_header_makes_every_comma_text(read):
+    assert questions(read("a.csv", "question\nParis,France\nRome,Italy\n")) == ["Paris,France", "Rome,Italy"]
+
+
 def test_a_quoted_cell_in_one_column_may_span_lines(read):
     rows = read("a.csv", '"Who?\n\n# not a comment\nSay ""why"""\nWhen?\n')
     assert [(row.line, row.cells) for row in rows] == [
@@ -132,6 +137,7 @@ def test_typed_quotes_that_do_not_wrap_a_cell_are_text(read):
         ("id,firm,question\n1,Apple, Inc.,Who?\n", "line 2, has 4 cells"),
         ("id,question\n1,Who?,extra\n", "line 2, has 3 cells"),
         ("id,question,note\n1,Who, and why?\n", "line 2: a ',' seems to cut"),
+        ("id, question, note\n1, Who, and why?\n", "line 2: a ',' seems to cut"),
         ("question,prompt\na,b\n", "any of 'question', 'prompt'.*--column"),
         ("question,question\na,b\n", "any of 'question', 'question .2.'.*--column"),
         ("prompt_id,Question Number\n1,2\n", "'prompt_id', 'Question Number'.*--column"),
@@ -306,3 +312,8 @@ def test_real_lists_match_their_record(samples):
             assert source["first_question"].endswith(f" is {found[0]})")
         else:
             assert (found[0], rows.question_column) == (source["first_question"], source["question_column"])
+
+
+def test_a_template_with_a_hole_is_counted_and_not_asked(read):
+    rows = read("a.csv", "firm,year\n3M,0\n,2024\nTotal,\n", template="{firm} in {year}?")
+    assert (questions(rows), rows.skipped, rows.first_skipped) == (["3M in 0?"], 2, 3)

@@ -23,6 +23,7 @@ def from_json(tmp_path, content, name="a.json", **options):
     "content",
     [
         '["Who?", "Why?"]',
+        '// saved today\n```json\n["Who?", "Why?"]\n```',
         '[\n {"Question": "Who?"},\n "Why?", null\n]',
         '{"name": "x", "tags": ["a"], "questions": ["Who?", "Why?"]}',
         '{"questions": [{"text": "Who?"}, {"text": "Why?"}]}',

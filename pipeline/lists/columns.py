@@ -8,7 +8,8 @@ from pipeline.lists.values import tidy
 
 TEXT_COLUMN = "question"
 _NAMES = frozenset({"question", "prompt", "query", "problem", "prompt_text", "question_sentence"})
-_SECOND_BEST = frozenset({"questions", "prompts", "queries", "question_text", "query_text"})
+PLURALS = frozenset({"questions", "prompts", "queries"})
+_SECOND_BEST = PLURALS | {"question_text", "query_text"}
 QUESTION_NAMES = _NAMES | _SECOND_BEST
 _GAPS = re.compile(r"[\s_-]+")
 _JOINED = {name.replace("_", ""): name for name in QUESTION_NAMES}

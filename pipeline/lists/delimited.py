@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from pipeline.errors import InputError
 from pipeline.lists import limits
-from pipeline.lists.columns import candidates, find, fold, unique_names
+from pipeline.lists.columns import PLURALS, candidates, find, fold, unique_names
 from pipeline.lists.lines import COMMENT, read_lines
 from pipeline.lists.table import (
     HEAD_ROWS,
@@ -28,9 +28,8 @@ from pipeline.lists.table import (
 _DELIMITERS = "\t,;|"
 _SEP_LINE = re.compile(r'"?sep=([^"\n])"?[,;\t ]*\n?', re.IGNORECASE)
 # A sentence has a space after its commas, except in 1,000 and in Chinese or Japanese. Word puts a tab after `1.`.
-_PUNCTUATION = re.compile(
-    r"[,;|] |(?<=\d),(?=\d{3}\b(?!,\D))|(?<=[\u3000-\u9fff])[,;](?=.*[?？]\s*$)|^\s*(?:\d+[.)]|[-•*])?\t|\t\s*$"
-)
+_PUNCTUATION = re.compile(r"[,;|] |(?<=\d),(?=\d{3}\b(?!,\D))|^ *(?:\d+[.)]|[-•*])?\t")
+_CJK_COMMA = re.compile(r"(?<=[\u3000-\u9fff])[,;]")
 _SENTENCE = re.compile(r", (?:and|or|but) |[.!]\s*$")
 
 
@@ -85,7 +84,8 @@ def _split(lines: list[str], delimiter: str) -> _Head:
 
 def _separates(delimiter: str, line: str) -> bool:
     """Whether the line uses the delimiter in a way that a sentence would not."""
-    return delimiter in _PUNCTUATION.sub("", line)
+    rest = _PUNCTUATION.sub("", line.rstrip())
+    return delimiter in (_CJK_COMMA.sub("", rest) if asks(line) else rest)
 
 
 def _named_layout(heads: list[_Head], lines: list[str], request: Request) -> _Layout | None:
@@ -100,7 +100,8 @@ def _named_layout(heads: list[_Head], lines: list[str], request: Request) -> _La
         fitting = sum(len(row) >= len(header) for row in below)
         # `Is a prompt, query, or question best?` is a sentence, though one of its parts names a column.
         sentence = _SENTENCE.search(line) or not all_labels(header) or any(map(asks, lines[: head.ends[index]]))
-        if head.delimiter == "\t" or _separates(head.delimiter, line) or (fitting > len(below) / 2 and not sentence):
+        fits = fitting > len(below) / 2 or (index == 0 and _short_labels(header))
+        if head.delimiter == "\t" or _separates(head.delimiter, line) or (fits and not sentence):
             found.append((-fitting, head.layout(index)))
     return min(found)[1] if found else None
 
@@ -112,8 +113,9 @@ def _unnamed_layout(heads: list[_Head], lines: list[str], request: Request, spre
         if not used:
             continue
         rows = [head.rows[index] for index in used]
-        if len(rows[0]) == 1 and request.is_named_in(rows[0]) and not is_title(rows[0], rows[1:]):
-            return None
+        heading = len(rows[0]) == 1 and request.is_named_in(rows[0])
+        if heading and not (fold(rows[0][0]) in PLURALS and is_title(rows[0], rows[1:])):
+            continue
         wide = [i for i in used if len(head.rows[i]) > 1 and _separates(head.delimiter, lines[head.ends[i] - 1])]
         alike = max(Counter(len(head.rows[index]) for index in wide).values(), default=0)
         even = len({len(row) for row in rows}) == 1 and len(rows[0]) > 1
@@ -140,7 +142,7 @@ class _Body:
     """The rows under a header."""
 
     def __init__(self, layout: _Layout, first_lines: list[str], request: Request) -> None:
-        self.layout, self.source = layout, request.name
+        self.layout, self.source, self.spaced = layout, request.name, layout.spaced
         sep = layout.delimiter
         # Spreadsheets pad rows with empty cells; those that are empty all the way down are no columns.
         named = _extent(layout.header)
@@ -154,9 +156,7 @@ class _Body:
 
     def records(self, lines: Iterable[str]) -> Records:
         layout, names, width = self.layout, self.names, len(self.names)
-        reader = csv.reader(
-            self._noting(lines), delimiter=layout.delimiter, strict=True, skipinitialspace=layout.spaced
-        )
+        reader = csv.reader(self._noting(lines), delimiter=layout.delimiter, strict=True, skipinitialspace=self.spaced)
         question = self.question
         end = layout.skip
         while True:
@@ -219,8 +219,8 @@ class _Body:
             following = str(int(row[0]) + 1).zfill(len(row[0]))
             if f"\n{following}{delimiter}" in question:
                 raise self._unclosed(line)
-        if index + 1 < len(row) and row[index + 1][:1] == " " and delimiter != "\t":
-            tail = [cell for cell in row[index + 1 :] if cell[:1] == " "]
+        if index + 1 < len(row) and (self.spaced or row[index + 1][:1] == " ") and delimiter != "\t":
+            tail = [cell for cell in row[index + 1 :] if self.spaced or cell[:1] == " "]
             if question and not asks(question) and any(map(asks, tail)) and f'{question}"' not in self.last_line:
                 raise InputError(
                     f"{self.source}, line {line}: a {delimiter!r} seems to cut the question after {question[-40:]!r}. "

@@ -16,7 +16,10 @@ from pipeline.lists.table import HEAD_ROWS, Records, Request, Table, sole_column
 from pipeline.lists.values import plain
 
 # `[Urgent] Who ...` and `{brand} reviews` open text lists.
-OPENING = re.compile(r'\s*(?:\{\s*(?:"[^"\n]*"\s*:|\})|\[\s*(?:\{\s*"|"(?:[^"\\\n]|\\.)*+"\s*(?:,|\]\s*$)|\]\s*$))')
+OPENING = re.compile(
+    r"(?:\s*(?:#|//|```).*\n)*+\s*"
+    r'(?:\{\s*(?:"[^"\n]*"\s*:|\})|\[\s*(?:\{\s*"|"(?:[^"\\\n]|\\.)*+"\s*(?:,|\]\s*$)|\]\s*$))'
+)
 _GAP = re.compile(r"[\s,\ufeff]*")
 _Entries = Iterator[tuple[int, Any]]
 

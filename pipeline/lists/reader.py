@@ -45,6 +45,7 @@ class QuestionList:
         self.question_column: str | None = None
         self.id_column: str | None = None
         self.skipped = 0
+        self.first_skipped: int | None = None
         # What Row.line counts: "line", "row" (a sheet, Parquet) or "entry" (a JSON array).
         self.unit = "line"
         # How a text file was decoded. Any but a `utf-` one is a guess, unless the user gave it.
@@ -53,7 +54,7 @@ class QuestionList:
         self._copy: IO[bytes] | None = None
 
     def __iter__(self) -> Iterator[Row]:
-        self.skipped = 0
+        self.skipped, self.first_skipped = 0, None
         try:
             with ExitStack() as stack:
                 yield from self._rows(self._table(stack.enter_context(self._open()), stack))
@@ -149,7 +150,9 @@ class QuestionList:
             value = render(cells) if render else cells.get(key)
             question = tidy(value if type(value) is str else self._scalar(value, line))
             if not question or (question[0] in "-=_*:#" and _FILLER.fullmatch(question)):
-                self.skipped += any(tidy(as_text(cell)) for cell in cells.values())
+                if any(tidy(as_text(cell)) for cell in cells.values()):
+                    self.skipped += 1
+                    self.first_skipped = self.first_skipped or line
                 continue
             if question == heading and _repeats_header(cells):
                 continue
@@ -187,7 +190,7 @@ class QuestionList:
 
     def _empty(self) -> InputError:
         if self.skipped:
-            where = f"column {self.question_column!r} is" if self.question_column else "the template's columns are"
+            where = f"column {self.question_column!r} is" if self.question_column else "a column of the template is"
             return InputError(
                 f"{self.name} has no questions: {where} empty in every row. Check --column or --template."
             )

@@ -49,12 +49,12 @@ class Template:
         return found
 
     def bind(self, columns: Sequence[str]) -> Callable[[Mapping[str, Any]], str]:
-        """A function from a row to its question, which is empty if every cell that it uses is."""
+        """A function from a row to its question, or to "" if a cell is empty: a question with a hole is not asked."""
         fill = self._format
 
         def render(cells: Mapping[str, Any]) -> str:
             values = [as_text(cells.get(column)).strip() for column in columns]
-            return fill(*values) if any(values) else ""
+            return fill(*values) if all(values) else ""
 
         return render
 
