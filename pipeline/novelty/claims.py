@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.novelty.context import governs, points_back, stands_alone
@@ -32,7 +33,7 @@ _OPENER = re.compile(r"[*_]*(?:The|It|Its|This|That|These|They|He|She|In|On|But|
 _NEXT = re.compile(r"\s*")
 _WORD = re.compile(r"\w")
 _BOLD_LINE = re.compile(r"(\*\*|__)[^*_]*[^*_.!?。！？]\1")
-_ENDED = re.compile(rf"[.!?。！？।؟۔։።။]{_CLOSERS}$")
+_STATES = re.compile(rf"[:%]|[.!?。！？।؟۔։።။]{_CLOSERS}$")
 
 
 class Claim(NamedTuple):
@@ -67,7 +68,7 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
     before: list[str] = []
     header = ""
     was_prose = False
-    for kind, depth, start, end in _blocks(answer):
+    for (kind, depth, start, end), below in pairwise([*_blocks(answer), _Block("end", 0, 0, 0)]):
         text = answer[start:end]
         if kind == "header":
             header = text
@@ -75,10 +76,12 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
         rank = depth if kind == "heading" else 10 + depth + (kind == "row")
         if kind == "text" and not depth and _BOLD_LINE.fullmatch(text.replace(":", "")):
             kind, rank = "heading", 7
+        elif kind == "text" and below.kind != "end" and (below.depth > depth or not depth) and _is_bare_name(text):
+            kind, rank = "heading", rank if depth else 8
         is_prose = kind == "text" and not depth
         continues = is_prose and was_prose
         was_prose = is_prose
-        # A lead-in or a bare name still governs the paragraph that follows it.
+        # A lead-in still governs the paragraph that follows it.
         frames = [f for f in frames if f.rank < rank or (continues and f.is_title and f.rank == rank)]
         frames = frames[:-_MAX_ANTECEDENTS][:_MAX_ANTECEDENTS] + frames[-_MAX_ANTECEDENTS:]
         if kind == "heading":
@@ -111,11 +114,13 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
             claims.append(Claim(left, right, sentence, "\n".join(dict.fromkeys(above + before))))
             before = [*before[:1], *before[1:][2 - _MAX_ANTECEDENTS :], sentence]
             frames = [f for f in frames if f.is_title or f.rank < rank]
-            if not _ENDED.search(words) and len(words.split()) <= 4:
-                frames.append(_Frame(rank, sentence, True))
-            else:
-                frames += [_Frame(rank, line, False) for line in before]
+            frames += [_Frame(rank, line, False) for line in before]
     return claims
+
+
+def _is_bare_name(text: str) -> bool:
+    words = plain(text)
+    return len(words.encode(errors="replace")) <= 40 and len(words.split()) <= 4 and not _STATES.search(words)
 
 
 @cache

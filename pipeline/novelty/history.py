@@ -1,19 +1,62 @@
-"""A claim repeats an earlier one only if its text and its context both match."""
+"""A claim repeats an earlier one only if its words, its context and the time that it speaks of all match."""
 
 from datetime import date
+from typing import NamedTuple
 
-from pipeline.novelty.markup import plain
+from pipeline.novelty.context import governs
+from pipeline.novelty.forms import rewords
+from pipeline.novelty.markup import plain, split_label
+from pipeline.novelty.tokens import fingerprint
+from pipeline.novelty.when import same_time
+
+
+class _Seen(NamedTuple):
+    first_seen: date
+    seen: date
+    text: str
+    context: str
 
 
 class History:
-    """One question's claims of the days before."""
+    """One question's claims of the days before. The caller chooses the days."""
 
     def __init__(self) -> None:
-        self._claims: dict[tuple[str, str], date] = {}
+        self._candidates: dict[frozenset[str], list[_Seen]] = {}
+        self._keys: dict[str, frozenset[str]] = {}
 
     def add(self, text: str, context: str, seen: date, first_seen: date) -> None:
-        key = plain(text), plain(context)
-        self._claims[key] = min(first_seen, self._claims.get(key, first_seen))
+        """Record a claim of the run of `seen`, which was itself first seen on `first_seen`."""
+        self._candidates.setdefault(self._key(text), []).append(_Seen(first_seen, seen, text, context))
 
     def first_seen(self, text: str, context: str, today: date) -> date | None:
-        return self._claims.get((plain(text), plain(context)))
+        """The earliest `first_seen` of the claims that this one repeats, or None if it is new."""
+        candidates = self._candidates.get(self._key(text))
+        if not candidates:
+            return None
+        wording = plain(f"{context}\n{text}")
+        for earlier in sorted(candidates):
+            if _repeats(text, context, earlier) and same_time(wording, earlier.seen, today):
+                return earlier.first_seen
+        return None
+
+    def _key(self, text: str) -> frozenset[str]:
+        if text not in self._keys:
+            self._keys[text] = fingerprint(plain(split_label(text)[1]))
+        return self._keys[text]
+
+
+def _repeats(text: str, context: str, earlier: _Seen) -> bool:
+    if (text, context) == (earlier.text, earlier.context):
+        return True
+    now, then = _lines(text, context), _lines(earlier.text, earlier.context)
+    return len(now) == len(then) and all(map(rewords, now, then))
+
+
+def _lines(text: str, context: str) -> list[str]:
+    """The claim and its context as plain lines, without the labels that change nothing."""
+    lines = []
+    for line in (text, *context.splitlines()):
+        label, rest = split_label(line)
+        statement = plain(rest)
+        lines += [statement, plain(label)] if label and governs(label, statement) else [statement]
+    return lines

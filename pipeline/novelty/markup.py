@@ -16,7 +16,9 @@ _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?![\d*])|`|\\(?=\W)|(?<!\w)_+|(?<!_)_+(?
 # NFKC would also turn 10² into 102.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x2019: 0x27, 0x2212: 0x2D}
 _WIDE = re.compile("[\uff01-\uff5e\u2019\u2212]")
-_LABEL = re.compile(r"(\*\*|__)([^*_\n]{1,80}?)(?:[:：]\1|\1 ?[:：]|\1 [-–—] )\s*(?=\S)")
+_LABEL = re.compile(
+    r"(?:\*\*([^*\n]{1,80}?)(?:[:：]\*\*|\*\* ?[:：]|\*\* [-–—] )|([^\W\d_][\w &'-]{0,30})(?:: |：))\s*(?=\S)"
+)
 
 
 def plain(text: str) -> str:
@@ -34,4 +36,4 @@ def plain(text: str) -> str:
 def split_label(text: str) -> tuple[str, str]:
     """Part "**Label:** statement" into the two; the label is "" if there is none."""
     found = _LABEL.match(text)
-    return (found[2], text[found.end() :]) if found else ("", text)
+    return (found[1] or found[2], text[found.end() :]) if found else ("", text)

@@ -1,0 +1,101 @@
+import json
+from itertools import pairwise
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from pipeline.novelty import split_claims
+
+
+def texts(answer, spans=()):
+    claims = split_claims(answer, spans)
+    assert all(claim.text and answer[claim.start : claim.end] == claim.text for claim in claims)
+    assert all(one.end <= other.start for one, other in pairwise(claims))
+    return [claim.text for claim in claims]
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ["Dr. Lee met J. Smith of Acme Inc. on Jan. 5.", "Version 4.0.5 is out!", "Is it?"],
+        ["The U.S. Senate sat in the U.S.", "The vote is at 5 p.m. on Friday."],
+        ["Acme rose.[1][2]", "Zenith fell. ([a.example](https://a.example/x.Y))", "iPhone sales held."],
+        ['Lee said "We won. They lost."', "**Acme fell.**", "See `a. B` and [Mr. X. Y](https://a.example)."],
+        ["Am 5. März stieg der Umsatz um 3 Mio. Euro.", "Er fiel danach."],
+        ["腾讯上涨3.5%。", "他说：“很好。继续。”", "😀 小米下跌。"],
+        ["भारत जीता।", "बारिश हुई।"],
+    ],
+)
+def test_a_paragraph_is_split_into_its_sentences(sentences):
+    assert texts(" ".join(sentences)) == sentences
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_only_sentences_and_rows_are_claims(newline):
+    answer = (
+        "# Title\n\nAcme rose. Details follow:\n\n**Bold title**\n*   **High:** 20°C\n    1. Nested one.\n\n"
+        "```\nCode. More.\n```\n\n> Quoted.\n\n---\n\n| a | b |\n|---|---|\n| 1. X | 2 |\n\nA wrapped\nsentence."
+    )
+    expected = [
+        "Acme rose.",
+        "**High:** 20°C",
+        "Nested one.",
+        "Quoted.",
+        "| 1. X | 2 |",
+        f"A wrapped{newline}sentence.",
+    ]
+    assert texts(answer.replace("\n", newline)) == expected
+
+
+def test_a_span_settles_a_doubtful_end_and_cuts_no_sentence():
+    answer = "Acme sells in the U.S. Zenith sells 4.5 tons."
+    assert texts(answer, [(0, 22), (38, 45), (0, 10)]) == ["Acme sells in the U.S.", "Zenith sells 4.5 tons."]
+
+
+def test_context_is_only_what_a_claim_depends_on():
+    claims = split_claims("## Top stories\n### Acme\nAcme Motors opened a plant. It cost $5m.", [])
+    assert [claim.context for claim in claims] == ["", "Acme\nAcme Motors opened a plant."]
+
+
+def test_context_stays_small_in_a_long_answer():
+    claims = split_claims("It rose.\n\nNote:\n\n" * 300, [])
+    assert len(claims) == 300
+    assert max(len(claim.context) for claim in claims) < 200
+
+
+PIECES = [
+    "\n",
+    "\n\n",
+    "\r",
+    "- ",
+    "1. ",
+    "# ",
+    "> ",
+    "  ",
+    "\t",
+    "|",
+    "|-|",
+    "**",
+    ". ",
+    "。",
+    ":",
+    "[1]",
+    '"',
+    "It",
+    "a",
+    "\0",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3), max_size=30).map("".join))
+def test_claims_are_ordered_slices_of_any_text(answer):
+    assert all(text.strip() for text in texts(answer))
+
+
+def test_recorded_answers_are_split(samples):
+    count = 0
+    for path in (samples / "recordings" / "gemini").glob("*.json"):
+        for candidate in json.loads(path.read_bytes()).get("candidates", []):
+            count += len(texts("".join(part.get("text", "") for part in candidate.get("content", {}).get("parts", []))))
+    assert count > 500
