@@ -63,6 +63,8 @@ def test_first_seen_is_the_earliest_of_all_wordings():
         ("{} reported results.\n\nThe company will cut 500 jobs in Berlin.", "Apple", "Microsoft"),
         ("{} made a bid. Regulators in Brussels blocked the deal.", "Apple", "Microsoft"),
         ("- {} made a bid.\n- Google sued it on Monday.", "Apple", "Microsoft"),
+        ("## {} earnings\nBacklog grew 20% in the quarter.", "Boeing", "Airbus"),
+        ("{} reported results. Cloud revenue grew 20% in Europe.", "Amazon", "Microsoft"),
         ("## {}\nTesla sales fell 12% in May.", "Germany", "France"),
         ("## {}\nTesla sales fell 12% in Norway.", "June 1", "June 2"),
         ("{}:\n- Apple is buying Lumen Labs.", "Unconfirmed reports", "Confirmed"),

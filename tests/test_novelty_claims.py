@@ -53,6 +53,14 @@ def test_a_span_settles_a_doubtful_end_and_cuts_no_sentence():
     assert texts(answer, [(0, 22), (38, 45), (0, 10)]) == ["Acme sells in the U.S.", "Zenith sells 4.5 tons."]
 
 
+def test_a_bare_name_above_other_lines_is_a_heading():
+    assert texts("Acme\n\nShares rose.\n\n- **Zenith**\n  - Shares fell.\n- No news") == [
+        "Shares rose.",
+        "Shares fell.",
+        "No news",
+    ]
+
+
 def test_context_is_only_what_a_claim_depends_on():
     claims = split_claims("## Top stories\n### Acme\nAcme Motors opened a plant. It cost $5m.", [])
     assert [claim.context for claim in claims] == ["", "Acme\nAcme Motors opened a plant."]

@@ -1,6 +1,6 @@
 """A claim keeps the lines above it unless it plainly stands without them: in doubt, it depends on them."""
 
-from pipeline.novelty.grammar import MONTHS, WEEKDAYS, words
+from pipeline.novelty.grammar import MONTHS, VERB, WEEKDAYS, words
 from pipeline.novelty.markup import plain
 from pipeline.novelty.tokens import HAN, HANGUL, KANA, compiled, language
 from pipeline.novelty.when import is_relative
@@ -41,7 +41,8 @@ _TOPICS = words(
     " policy world global international national local sport energy climate environment industry sector company"
     " companies corporate earning result deal merger acquisition regulation regulatory legal law court security"
     " cybersecurity trade bank banking rate product launch release research chip semiconductor software hardware auto"
-    " crypto commodities equities job labor labour layoff inflation weather culture entertainment media education"
+    " crypto biotech pharma retail housing travel"
+    " commodities equities job labor labour layoff inflation weather culture entertainment media education"
     " transport space defense defence diplomacy funding investment startup leadership people government election"
     " nachrichten aktuelles überblick wirtschaft politik märkte technik meldungen actualités résumé économie politique"
     " marchés technologie noticias resumen economía política mercados tecnología новости главное обзор экономика"
@@ -51,6 +52,8 @@ _TOPICS_CJK = (
     r"新闻|要闻|最新|动态|摘要|要点|今日|市场|科技|财经|经济|政治|国际|政策|行业|主要|其他|进展|以下|ニュース|概要|市場|経済|国際"
     r"|動向|テクノロジー|뉴스|주요|최신|요약|시장|경제|정치|국제|기술|동향|소식|산업"
 )
+# "Acme earnings" is still about a name, as "Monetary policy" is not.
+_ABOUT_A_NAME = words("new update earning result stock today latest")
 _FILLERS = words("s is are of in on for from and to as about this some past last hours days de du des et y und и")
 # A title that says whether, or by whose word, the lines under it hold.
 _STANCE = (
@@ -97,7 +100,10 @@ def stands_alone(statement: str) -> bool:
         # German capitalises every noun.
         return rules.name != "de"
     # A capital at the start of a sentence proves nothing.
-    return following == "s" or _is_name(following) or not head.endswith(("s", "tion", "ment", "ing", "ity", "ly", "ed"))
+    if following == "s" or _is_name(following):
+        return True
+    is_whole_subject = rules.name != "en" or compiled(rf"{VERB}|on|also|and|said|says|plans").fullmatch(following)
+    return bool(is_whole_subject) and not head.endswith(("s", "tion", "ment", "ing", "ity", "ly", "ed"))
 
 
 def _is_name(word: str) -> bool:
@@ -110,6 +116,7 @@ def governs(title: str, statement: str) -> bool:
     """Whether a heading, label or lead-in can change what the plain sentence under it means."""
     title = plain(title)
     bare, topics = compiled(_TOPICS_CJK).subn(" ", title)
+    fields = topics
     lower = statement.lower()
     said = set(compiled(r"\w+").findall(lower))
     own, dates, shared = [], [], False
@@ -123,6 +130,7 @@ def governs(title: str, statement: str) -> bool:
             dates.append(word)
         elif key in _TOPICS or key.removesuffix("s") in _TOPICS:
             topics += key != "today"
+            fields += key.removesuffix("s") not in _ABOUT_A_NAME
         else:
             own.append(word)
     if not own:
@@ -130,5 +138,5 @@ def governs(title: str, statement: str) -> bool:
         return not topics and (bool(dates) or is_relative(title))
     if compiled(_STANCE).search(" ".join(own)) and (len(own) <= 3 or title.endswith(":")):
         return True
-    is_name = not (topics or shared) and len(own) <= 3 and all(word != word.lower() or word >= "\u3000" for word in own)
+    is_name = not (fields or shared) and len(own) <= 3 and all(word != word.lower() or word >= "\u3000" for word in own)
     return is_name or not stands_alone(statement)

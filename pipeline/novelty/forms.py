@@ -6,7 +6,7 @@ A rewrite moves a whole phrase within its clause. None changes a verb, a number 
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice, pairwise
+from itertools import islice, pairwise, takewhile
 
 from pipeline.novelty import grammar
 from pipeline.novelty.grammar import THAT, Grammar, words
@@ -21,6 +21,8 @@ _STOPS = frozenset({",", "|", "/", THAT})
 _ARTICLES = words("a an the")
 _PAUSES = frozenset({",", THAT})
 _INTENDS = words("plans plan expects expected aims intends set due scheduled likely is are going")
+_BREAKS = _STOPS | grammar.ENGLISH.joiners - {"and"} | grammar.ENGLISH.subordinators - {"as"}
+_BEFORE_NO_VERB = grammar.ENGLISH.binders | grammar.ENGLISH.prepositions | words("be been being also")
 _COMPARES = words("from von с")
 
 
@@ -53,10 +55,9 @@ def _forms(text: str, rules: Grammar) -> frozenset[str]:
 def _rewrites(line: str, names: frozenset[str], rules: Grammar) -> Iterator[str]:
     line = _attribute(_mark_adverbials(line, rules), rules)
     tokens = line.split()
-    if rules is grammar.ENGLISH:
-        tokens = [word for word in tokens if word not in _ARTICLES]
+    articles = _ARTICLES if rules is grammar.ENGLISH else ()
     for placed in _unfronted(tokens, names, rules):
-        hoisted = _hoist(placed, names, rules)
+        hoisted = [word for word in _hoist(placed, names, rules) if word not in articles]
         for clause in (hoisted, *(active.split() for active in actives(spaced(" ".join(hoisted)), rules))):
             yield " ".join(clause)
             yield from map(" ".join, _swaps(clause, names, rules))
@@ -121,16 +122,36 @@ def _ends_clause(tokens: list[str], at: int, names: frozenset[str], rules: Gramm
     word = tokens[at]
     following = tokens[at + 1 : at + 3]
     if word in ("and", "und", "et", "y", "и"):
-        in_subject = at == 1 or all(token in names or token[0] == "@" for token in tokens[:at])
+        in_subject = at == 1 or all(token in names or token == "the" or token[0] == "@" for token in tokens[:at])
         return not (in_subject or len(following) < 2 or following[1][0] == "@")
     if word == "to" and following and rules is grammar.ENGLISH:
-        infinitive = following[0].isalpha() and following[0] not in names
+        infinitive = following[0].isalpha() and following[0] not in names | _ARTICLES and following[0][-3:] != "ing"
         # "Plans to close" is one verb; "announced plans to close" is two, each with its own time.
         earlier = spaced(" ".join(tokens[max(at - 4, 0) : at - 1]))
         return infinitive and (tokens[at - 1] not in _INTENDS or bool(phrase(grammar.PAST).search(earlier)))
     if word == "than" and tokens[at - 1] in ("more", "less", "fewer"):
         return not (following and following[0][0].isdigit())
+    if word == "as" and tokens[at - 1] in names:
+        return False
+    if rules is grammar.ENGLISH and _opens_verb(tokens, at, names):
+        clause = takewhile(lambda i: tokens[i] not in _BREAKS, range(at - 1, 0, -1))
+        return any(_opens_verb(tokens, i, names) for i in clause)
     return word in _STOPS or word in rules.joiners or word in rules.subordinators
+
+
+def _opens_verb(tokens: list[str], at: int, names: frozenset[str]) -> bool:
+    """Whether an English verb group starts here. A second one starts a clause: "sold the plant it bought"."""
+    if not at or tokens[at] in names or not _is_verb(tokens[at]):
+        return False
+    previous = tokens[at - 2] if tokens[at - 1][0] in "@^" and at > 1 else tokens[at - 1]
+    return not (
+        previous in _BEFORE_NO_VERB or previous.endswith("ly") or (_is_verb(previous) and previous not in names)
+    )
+
+
+@lru_cache(maxsize=4096)
+def _is_verb(word: str) -> bool:
+    return word != "unchanged" and bool(compiled(grammar.VERB).fullmatch(word))
 
 
 def _unfronted(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iterator[list[str]]:

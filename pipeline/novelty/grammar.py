@@ -49,7 +49,10 @@ tell/told throw/threw/thrown uphold/upheld win/won withdraw/withdrew/withdrawn w
 IRREGULAR = {forms[-1]: (forms[0], forms[1]) for forms in (verb.split("/") for verb in _IRREGULAR.split())}
 PARTICIPLE = rf"(?:[a-z]+[a-df-z]ed|agreed|freed|{'|'.join(IRREGULAR)})"
 PAST = rf"(?:{PARTICIPLE}|{'|'.join(past for _, past in IRREGULAR.values())})"
-_FINITE = rf"(?:{PAST}|is|are|was|were|has|have|had|will|would|may|might|can|could|should|must|it|he|she|they)"
+VERB = (
+    rf"(?:{PAST}|is|are|was|were|has|have|had|will|would|may|might|can|could|should|must"
+    r"|(?:expect|believe|think|predict|forecast|warn|hope|fear)s?)"
+)
 
 _DAY = rf"(?:(?:{'|'.join(WEEKDAYS)})(?: (?:, )?#\S+)?|#\S+)"
 _MONTH = rf"(?:{'|'.join(MONTHS)})"
@@ -187,7 +190,7 @@ UNKNOWN = Grammar()
 LATIN = (ENGLISH, SPANISH, FRENCH, GERMAN)
 
 # After these English verbs a clause follows only if a second verb does: "announced a deal", "announced it will".
-REPORTED_CLAUSE = rf"(?:[^ ,]+ ){{0,6}}?{_FINITE} "
+REPORTED_CLAUSE = rf"(?:[^ ,]+ ){{0,6}}?(?:{VERB}|it|he|she|they) "
 MANNER = (
     r"(?:official|formal|unanimous|sharp|slight|unexpected|successful|temporari|narrow|public|significant|final)ly"
     rf"(?= (?:{PAST}|,|in|on|to|at|by|after|@\S+) | $)"

@@ -1,6 +1,7 @@
 """Tokens keep everything that can carry a fact (signs, symbols, marks, order) and spell each thing one way."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -17,10 +18,10 @@ _LEXICON = "|".join(
 _TOKEN = (
     rf"\d+(?:[.,]\d+)*|(?<![\w.])\.\d+|{_LEXICON}|[{HAN}{KANA}]|[^\W\d_{HAN}{KANA}]+|(?<=\w)'(?i:s|t|ll|re|ve)\b"
     # A dash counts as a sign, a range or a grade (AA-); a bracket, round a bare amount, as a loss.
-    r"|(?<![A-Za-z])[-–](?=[$€£¥]?\.?\d)|(?<=[A-Z])-(?!\w)|\((?=[$€£¥]?[\d.,]+%?\))|(?<=\d):(?=\d)"
+    r"|(?<![A-Za-z])[-–](?= ?[$€£¥]?\.?\d)|(?<=[A-Z])-(?!\w)|\((?=[$€£¥]?[\d.,]+%?\))|(?<=\d):(?=\d)"
     r"|[^\s.!\"'“”„‘«»「」『』()\[\]。・\-‐‑]"
 )
-_PAUSES = dict.fromkeys("、;:—–", ",")
+_PAUSES = frozenset("、;:—–")
 _CASED_UNIT = re.compile(r"[mMkKGT](?:Wh?|[bB](?:ps)?)")
 _ACRONYM = re.compile(r"\b(?:[A-Za-z]\.){2,}|\bU\.[SKN]\b")
 _SCALES = {
@@ -110,8 +111,7 @@ def tokenise(text: str, rules: Grammar) -> Sentence:
         elif token == "A" and index and raw[index - 1] not in _PAUSES:
             pass  # Series A is no article.
         elif token in _PAUSES:
-            between_digits = "".join(raw[index + 1 : index + 2]).lstrip("$€£¥.")[:1].isdigit()
-            token = "-" if token == "–" and (between_digits or "–$" in text) else _pause(token, raw, index)
+            token = _pause(token, raw[index - 1], "".join(raw[index + 1 : index + 2]))
         elif not _CASED_UNIT.fullmatch(token):
             token = token.lower()
             token = _UNITS.get(token) or (str(NUMBERS[token]) if token in NUMBERS else token)
@@ -120,13 +120,23 @@ def tokenise(text: str, rules: Grammar) -> Sentence:
     if compiled(r"\d").search(line):
         line = _dates(_amounts(line, rules))
     for pattern, spelling in rules.spellings:
-        line = phrase(pattern).sub(spelling, line)
+        line = _respell(pattern, spelling, line)
     return Sentence(spaced(line), frozenset(token.lower() for token in raw if token[0].isupper()))
 
 
-def _pause(token: str, raw: list[str], index: int) -> str:
-    around = raw[index - 1 : index + 2 : 2]
-    return token if token == ":" and len(around) == 2 and all(word.isdigit() for word in around) else ","
+def _pause(token: str, previous: str, following: str) -> str:
+    """A comma, unless the mark is a sign, a range or a ratio."""
+    if token == "–" and compiled(r"[\d$€£¥.]").match(following):
+        return "-"
+    return token if token == ":" and previous.isdigit() and following.isdigit() else ","
+
+
+def _respell(pattern: str, spelling: str | Callable[[re.Match[str]], str], line: str) -> str:
+    # A leading space lets the engine skip from token to token, which `phrase`'s look-behind does not.
+    matcher = compiled(f" (?:{pattern})(?= )")
+    if isinstance(spelling, str):
+        return matcher.sub(" " + spelling, line) if matcher.search(line) else line
+    return matcher.sub(lambda found: " " + spelling(found), line)
 
 
 def _groups_thousands(number: str, mark: str, rules: Grammar) -> bool:
@@ -136,18 +146,20 @@ def _groups_thousands(number: str, mark: str, rules: Grammar) -> bool:
 
 
 def _amounts(line: str, rules: Grammar) -> str:
-    line = phrase(r"per cent|pour cent|por ciento|パ ー セ ン ト").sub("%", line)
-    line = phrase(r"百 分 之 (\d\S*)").sub(r"\1 %", line)
-    line = phrase(r"(\d+)[.,]0(?= %)").sub(r"\1", line)
-    line = phrase("basis points?").sub("bps", line)
-    line = phrase(r"([$€£¥] \d\S*) ([kmb])").sub(lambda found: f"{found[1]} {_SHORT_SCALES[found[2]]}", line)
+    line = _respell(r"per cent|pour cent|por ciento|パ ー セ ン ト", "%", line)
+    line = _respell(r"百 分 之 (\d\S*)", r"\1 %", line)
+    line = _respell(r"(\d+)[.,]0(?= %)", r"\1", line)
+    line = _respell("basis points?", "bps", line)
+    line = _respell(r"([$€£¥] \d\S*) ([kmb])", lambda found: f"{found[1]} {_SHORT_SCALES[found[2]]}", line)
     point = "," if rules.name in ("de", "fr", "es", "ru") else "."
     # A German Billion is an English trillion.
     scales = "|".join(word for word in _SCALES if rules.name == "en" or not word.endswith(("billion", "trillion")))
-    line = phrase(rf"(\d{{1,12}}(?:[{point}]\d{{1,6}})?) ({scales})").sub(
-        lambda found: f"{(Decimal(found[1].replace(',', '.')) * _SCALES[found[2]]).normalize():f}", line
+    line = _respell(
+        rf"(\d{{1,12}}(?:[{point}]\d{{1,6}})?) ({scales})",
+        lambda found: f"{(Decimal(found[1].replace(',', '.')) * _SCALES[found[2]]).normalize():f}",
+        line,
     )
-    return phrase(r"(?<!\d )([$€£¥]) (\d\S*)").sub(r"\2 \1", line)
+    return _respell(r"(?<!\d )([$€£¥]) (\d\S*)", r"\2 \1", line)
 
 
 def _dates(line: str) -> str:
@@ -156,7 +168,7 @@ def _dates(line: str) -> str:
 
     line = line.replace(" 일에 ", " 일 에 ")
     for pattern in _DATES:
-        line = phrase(pattern).sub(token, line)
+        line = _respell(pattern, token, line)
     return line
 
 

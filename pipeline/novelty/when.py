@@ -1,6 +1,7 @@
 """Words such as "today" name another time on another day, so the same sentence can be a new fact."""
 
 from datetime import date
+from functools import lru_cache
 
 from pipeline.novelty.grammar import WEEKDAYS
 from pipeline.novelty.tokens import compiled
@@ -35,12 +36,16 @@ def is_relative(text: str) -> bool:
     return bool(compiled(_DAY).search(text.lower()))
 
 
+@lru_cache(maxsize=64)
+def _outdated(seen: date, today: date) -> list[str]:
+    return [pattern for pattern, period in _PERIODS if f"{seen:{period}}" != f"{today:{period}}"]
+
+
 def same_time(text: str, seen: date, today: date) -> bool:
     """Whether the text's words for times meant on `seen` what they mean `today`."""
     text = text.lower()
-    for pattern, period in _PERIODS:
-        if f"{seen:{period}}" != f"{today:{period}}" and compiled(pattern).search(text):
-            return False
+    if any(compiled(pattern).search(text) for pattern in _outdated(seen, today)):
+        return False
     gap = (today - seen).days
     if gap < _WEEKDAY_GAP:
         return True
