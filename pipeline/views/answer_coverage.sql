@@ -1,21 +1,18 @@
 -- A row for each grounded answer: how much of its text lies in a span that has a source.
 CREATE OR REPLACE VIEW answer_coverage AS
 WITH spans AS (
+    SELECT run_id, answer_id, list_sort(list(start_char)) AS starts, list_sort(list(end_char)) AS ends
+    FROM supports
+    WHERE chunk_index IS NOT NULL AND start_char IS NOT NULL
+    GROUP BY ALL
+),
+sourced AS (
+    -- Pairing the sorted starts with the sorted ends keeps the union, and leaves no span inside another.
     SELECT
         run_id,
         answer_id,
-        start_char,
-        end_char,
-        max(end_char) OVER (
-            PARTITION BY run_id, answer_id ORDER BY start_char ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
-        ) AS covered_to
-    FROM supports
-    WHERE chunk_index IS NOT NULL AND start_char IS NOT NULL
-),
-sourced AS (
-    SELECT run_id, answer_id, sum(greatest(end_char - greatest(start_char, covered_to), 0))::BIGINT AS chars
+        list_sum(list_transform(ends, lambda e, i: e - greatest(starts[i], ends[i - 1])))::BIGINT AS chars
     FROM spans
-    GROUP BY ALL
 )
 SELECT
     a.run_id,

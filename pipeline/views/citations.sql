@@ -20,7 +20,7 @@ SELECT
     c.url,
     c.uri,
     c.published_on
-FROM answers AS a
-JOIN chunks AS c ON c.run_id = a.run_id AND c.answer_id = a.answer_id
-JOIN supports AS s ON s.run_id = c.run_id AND s.answer_id = c.answer_id AND s.chunk_index = c.chunk_index
-WHERE a.listed;
+FROM supports AS s
+JOIN chunks AS c ON c.run_id = s.run_id AND c.answer_id = s.answer_id AND c.chunk_index = s.chunk_index
+JOIN answers AS a ON a.run_id = s.run_id AND a.answer_id = s.answer_id
+WHERE a.listed AND c.cited;

@@ -1,17 +1,47 @@
 -- A row for each run, model and known domain.
 CREATE OR REPLACE VIEW domain_share AS
-WITH counts AS (
+WITH by_item AS (
+    SELECT
+        run_id,
+        provider,
+        model,
+        count(*) AS candidates,
+        flatten(list(domain_names)) AS found,
+        flatten(list(cited_domain_names)) AS cited
+    FROM answer_sources
+    GROUP BY run_id, provider, model, item_id
+),
+pairs AS (
+    SELECT *, unnest(CASE candidates WHEN 1 THEN found ELSE list_distinct(found) END) AS domain FROM by_item
+),
+tallies AS (
+    -- The first branches are only a shortcut: nearly every item has one candidate.
     SELECT
         run_id,
         provider,
         model,
         domain,
-        count(*) AS answers,
-        count(*) FILTER (cited) AS cited_answers,
-        count(DISTINCT item_id) AS items,
-        count(DISTINCT item_id) FILTER (cited) AS cited_items
-    FROM answer_domains
+        CASE candidates WHEN 1 THEN 1 ELSE len(list_filter(found, lambda d: d = domain)) END AS times,
+        CASE candidates
+            WHEN 1 THEN list_contains(cited, domain)::INTEGER ELSE len(list_filter(cited, lambda d: d = domain))
+        END AS times_cited
+    FROM pairs
+),
+counts AS (
+    SELECT
+        run_id,
+        provider,
+        model,
+        domain,
+        sum(times)::BIGINT AS answers,
+        sum(times_cited)::BIGINT AS cited_answers,
+        count(*) AS items,
+        count(nullif(times_cited, 0)) AS cited_items
+    FROM tallies
     GROUP BY ALL
+),
+shares AS (
+    SELECT run_id, provider, model, sum(len(found)) AS pairs FROM by_item GROUP BY ALL
 ),
 totals AS (
     SELECT run_id, provider, model, count(*) AS answered FROM items WHERE answered GROUP BY ALL
@@ -23,7 +53,7 @@ SELECT
     domain,
     answers,
     cited_answers,
-    answers / sum(answers) OVER (PARTITION BY run_id, provider, model) AS share,
+    answers / shares.pairs AS share,
     items,
     cited_items,
     answered,
@@ -31,4 +61,5 @@ SELECT
     wilson(items, answered, -1) AS rate_low,
     wilson(items, answered, 1) AS rate_high
 FROM counts
+JOIN shares USING (run_id, provider, model)
 JOIN totals USING (run_id, provider, model);

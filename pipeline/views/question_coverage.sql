@@ -8,17 +8,15 @@ WITH questions AS (
 ),
 found AS (
     SELECT
-        a.run_id,
-        a.provider,
-        a.model,
-        a.question_id,
-        a.question,
-        list(DISTINCT c.domain) FILTER (c.domain IS NOT NULL) AS names,
-        list(DISTINCT c.domain) FILTER (c.domain IS NOT NULL AND c.cited) AS cited_names,
-        count(*) FILTER (c.domain IS NULL) AS unknown_sources
-    FROM answers AS a
-    JOIN chunks AS c ON c.run_id = a.run_id AND c.answer_id = a.answer_id
-    WHERE a.listed AND a.status = 'grounded'
+        run_id,
+        provider,
+        model,
+        question_id,
+        question,
+        list_distinct(flatten(list(domain_names))) AS names,
+        list_distinct(flatten(list(cited_domain_names))) AS cited_names,
+        sum(unknown_sources)::BIGINT AS unknown_sources
+    FROM answer_sources
     GROUP BY ALL
 )
 SELECT

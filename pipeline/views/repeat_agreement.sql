@@ -9,11 +9,22 @@ WITH questions AS (
     GROUP BY ALL
     HAVING repeats > 1
 ),
-found AS (
-    SELECT run_id, provider, model, question_id, question, domain, count(DISTINCT item_id) AS k
+by_item AS (
+    SELECT run_id, provider, model, question_id, question, list_distinct(flatten(list(domain_names))) AS names
     FROM questions
-    JOIN answer_domains USING (run_id, provider, model, question_id, question)
-    GROUP BY ALL
+    JOIN answer_sources USING (run_id, provider, model, question_id, question)
+    GROUP BY run_id, provider, model, question_id, question, item_id
+),
+found AS (
+    SELECT
+        run_id,
+        provider,
+        model,
+        question_id,
+        question,
+        unnest(map_values(list_histogram(flatten(list(names)))))::BIGINT AS k
+    FROM by_item
+    GROUP BY run_id, provider, model, question_id, question
 )
 SELECT
     run_id,
@@ -22,7 +33,7 @@ SELECT
     question_id,
     question,
     repeats,
-    count(domain) AS domains,
+    count(k) AS domains,
     count(*) FILTER (k = repeats) AS stable_domains,
     coalesce(sum(k * (k - 1) // 2), 0)::BIGINT AS shared,
     coalesce(sum(k * (k - 1) // 2 + k * (repeats - k)), 0)::BIGINT AS combined,

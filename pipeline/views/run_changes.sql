@@ -5,7 +5,7 @@ WITH totals AS (
     SELECT run_id, provider, model, count(*) AS answered FROM items WHERE answered GROUP BY ALL
 ),
 sets AS (
-    SELECT run_id, provider, model, list(DISTINCT domain) AS names FROM answer_domains GROUP BY ALL
+    SELECT run_id, provider, model, list_distinct(flatten(list(domain_names))) AS names FROM answer_sources GROUP BY ALL
 ),
 pairs AS (
     SELECT

@@ -19,27 +19,24 @@ WITH counts AS (
     FROM items
     GROUP BY ALL
 ),
-by_domain AS (
-    SELECT a.run_id, a.provider, a.model, c.domain, count(DISTINCT a.answer_id) AS answers, count(*) AS sources
-    FROM answers AS a
-    JOIN chunks AS c ON c.run_id = a.run_id AND c.answer_id = a.answer_id
-    WHERE a.listed AND a.status = 'grounded'
-    GROUP BY ALL
-),
-spread AS (
+found AS (
     SELECT
         run_id,
         provider,
         model,
-        count(domain) AS domains,
         sum(sources)::BIGINT AS sources,
-        sum(sources) FILTER (domain IS NULL)::BIGINT AS unknown_sources,
-        list(answers) FILTER (domain IS NOT NULL) AS tallies
-    FROM by_domain
+        sum(unknown_sources)::BIGINT AS unknown_sources,
+        map_values(list_histogram(flatten(list(domain_names))))::BIGINT[] AS tallies
+    FROM answer_sources
     GROUP BY ALL
 ),
 spans AS (
-    SELECT run_id, provider, model, sum(answer_chars)::BIGINT AS answer_chars, sum(sourced_chars)::BIGINT AS sourced_chars
+    SELECT
+        run_id,
+        provider,
+        model,
+        sum(answer_chars)::BIGINT AS answer_chars,
+        sum(sourced_chars)::BIGINT AS sourced_chars
     FROM answer_coverage
     GROUP BY ALL
 )
@@ -59,7 +56,7 @@ SELECT
     grounded / nullif(answered, 0) AS grounded_rate,
     coalesce(sources, 0) AS sources,
     coalesce(unknown_sources, 0) AS unknown_sources,
-    coalesce(domains, 0) AS domains,
+    coalesce(len(tallies), 0) AS domains,
     hhi_of(tallies) AS hhi,
     gini_of(tallies) AS gini,
     coalesce(spans.answer_chars, 0) AS answer_chars,
@@ -69,5 +66,5 @@ SELECT
     known_cost_usd,
     unpriced
 FROM counts
-LEFT JOIN spread USING (run_id, provider, model)
+LEFT JOIN found USING (run_id, provider, model)
 LEFT JOIN spans USING (run_id, provider, model);
