@@ -7,6 +7,10 @@ from pipeline.providers.base import Provider
 
 PROVIDERS = {
     "gemini": "pipeline.providers.gemini:Gemini",
+    "vertex": "pipeline.providers.vertex:Vertex",
+    "chat": "pipeline.providers.chat:Chat",
+    "openai": "pipeline.providers.openai:OpenAI",
+    "anthropic": "pipeline.providers.anthropic:Anthropic",
 }
 
 

@@ -1,0 +1,198 @@
+"""What an inline link or an `[n]` marker backs: the sentence before it.
+
+An inferred span is a slice of the answer that holds no marker. Where no claim stands before a marker, as in a list
+of sources or a link that is part of a sentence, the source counts as cited and gets no span.
+"""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from pipeline.grounding.placement import UNPLACED
+from pipeline.grounding.rows import Citation
+from pipeline.grounding.sources import locate
+
+_NUMBERS = r"\[\^?(?P<numbers>[1-9]\d{0,2}(?:, ?[1-9]\d{0,2})*)\]"
+_TOKEN = re.compile(
+    # Code and reasoning are stepped over.
+    r"(?P<fence>```|~~~)(?s:.*?)(?:(?P=fence)|\Z)|``[^\n]{1,500}?``|`[^`\n]+`|\A\s*<think>(?s:.*?)(?:</think>|\Z)"
+    r"|(?<=\n\n)(?:(?: {4}|\t)(?![ \t]*(?:[-*+]|\d+[.)]) )[^\n]*\n?)+"
+    r"|\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]*\]){0,300})\]"
+    r"\((?P<url>https?://(?:[^()\s]|\([^()\s]*\)){1,4000})(?: \"[^\"\n]{0,300}\")?\)"
+    rf"|{_NUMBERS}|<?(?P<bare>https?://(?:[!#-'*-;=?-Z^-~]|\([^()\s]*\))+(?<![.,;:!?*]))>?"
+)
+_BETWEEN = re.compile(r"[ \t,;，、()（）]{0,6}(?:and )?")
+_SOURCES = r"[*_]{0,2}(?:sources?|references?|citations?|quellen?|fuentes?|来源|出典|источники?)[*_]{0,2}"
+_INTRO = re.compile(rf"(?P<open>[(（\[])?(?P<word>{_SOURCES} ?[:：][*_]{{0,2}} ?)?\Z", re.IGNORECASE)
+# The lines under a "Sources" heading, and lines such as "[1] Title", name pages and claim nothing.
+_LISTING = re.compile(
+    rf"^(?:#+ )?{_SOURCES}[:：* \r]*\n\s*(?:[^\n]+\n?|\n(?=[-*\[\d]))*|^(?:[-*] )?\[\^?\d{{1,3}}\]:? +[^\s\[][^\n]*",
+    re.IGNORECASE | re.MULTILINE,
+)
+_NUMBER_LABEL = re.compile(r"\[?\^?\d{1,3}\]?")
+_NAME_LABEL = re.compile(r"[\w-]+(?:\.[\w-]+)+|[Ss]ource")
+_DANGLING = re.compile(
+    r"(?:\b(?:to|at|by|in|on|from|per|see|via|of|the|an?|is|was|are|were|and|with|visit)|[:：])[ *_]*\Z", re.IGNORECASE
+)
+_CLOSERS = r"[*_\"'”’»」』)）]*"
+_STOPS = ".!?。！？।؟۔։።။"
+_ENDED = re.compile(rf"[{_STOPS}]{_CLOSERS}\s*\Z")
+_AT_END = re.compile(rf"[ \t*_)）]*(?:[{_STOPS}|\r\n]|\Z)")
+_GOES_ON = re.compile(r"[ *_]*(?:[,:'’–—-]|(?P<letter>\w))")
+_BOUNDARY = re.compile(rf"[.!?]{_CLOSERS}[ \t]+(?=[*_]*(?P<next>\S\w*))|[{_STOPS[3:]}]{_CLOSERS}")
+_TITLE = re.compile(
+    r"(?<![\w.])(?:Mrs?|Ms|Dr|Prof|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|St|Mt|Sra?|vs?|e\.g|i\.e|bzw|ca)\Z"
+)
+_ABBREVIATION = re.compile(
+    r"(?:(?<![\w°&/-])(?:[^\W\d_]|Inc|Corp|Co|Ltd|Jr|Bros|No|Nr|Mio|Mrd|approx|etc|млн|млрд|тыс"
+    r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)|(?i:\b(?:am|vom|zum|dem|den|der|bis|seit) \d\d?))\Z"
+)
+_OPENERS = frozenset({"The", "It", "Its", "This", "That", "These", "They", "He", "She", "In", "On", "But", "However"})
+# What is left of the previous marker or sentence, and the signs of lists, headings, quotations and tables.
+_LEAD = re.compile(rf"(?:[\s,;:，、；|>)）\]•]|[{_STOPS}](?!\w)|[{_STOPS[3:]}]|[*_\"”]+(?=[\s.,;:])|(?:[-+–—]|#+)\s)*")
+_ORDINAL = re.compile(r"\d{1,3}[.)]\s+")
+_WORD = re.compile(r"\w")
+
+
+class Note(NamedTuple):
+    """A provider's annotation: the index of its source, and the characters that it points at, often 0 to 0."""
+
+    source: int
+    start: int
+    end: int
+
+
+class _Group(NamedTuple):
+    """Markers that stand together. `label` is that of the first link, and None for a number."""
+
+    start: int
+    end: int
+    sources: list[int]
+    label: str | None
+
+
+def page_key(url: str) -> str:
+    """Equal for two links to one page."""
+    return (locate(url)[0] or url).removesuffix("/")
+
+
+def infer(answer: str, pages: Mapping[str, int], notes: Sequence[Note] = (), numbered: bool = False) -> list[Citation]:
+    """`pages` maps each source's `page_key` to its index. If `numbered`, `[n]` names source n-1."""
+    citations: list[Citation] = []
+    floor = 0
+    listings = _LISTING.finditer(answer)
+    listing = next(listings, None)
+    for group in _groups(answer, pages, notes, numbered):
+        while listing and listing.end() <= group.start:
+            listing = next(listings, None)
+        span = None if listing and listing.start() <= group.start else _backed(answer, floor, group)
+        if group.sources:
+            citations.append(_citation(answer, span, group.sources))
+        floor = group.end
+    marked = {index for _, _, indices in citations for index in indices}
+    pointed: dict[tuple[int, int], list[int]] = {}
+    for source, start, end in notes:
+        if source not in marked and start < end:
+            pointed.setdefault((start, end), []).append(source)
+    for span, sources in pointed.items():
+        citations.append(_citation(answer, span if _is_sentence(answer, *span) else None, sources))
+    return citations
+
+
+def _citation(answer: str, span: tuple[int, int] | None, sources: list[int]) -> Citation:
+    return ((*span, "inferred"), answer[span[0] : span[1]], sources) if span else (UNPLACED, None, sources)
+
+
+def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], numbered: bool) -> Iterator[_Group]:
+    noted = {(start, end): source for source, start, end in notes}
+    group = None
+    for token in _TOKEN.finditer(answer):
+        url = token["url"] or token["bare"]
+        if url:
+            index = pages.get(page_key(url))
+            sources = [] if index is None else [index]
+        elif token["numbers"] and token.span() in noted:
+            sources = [noted[token.span()]]
+        elif token["numbers"] and numbered:
+            sources = [int(number) - 1 for number in token["numbers"].split(",")]
+        else:
+            continue
+        if group and _BETWEEN.fullmatch(answer, group.end, token.start()):
+            group.sources.extend(sources)
+            group = group._replace(end=token.end())
+            continue
+        if group:
+            yield group
+        label = (token["label"] or "") if url else None
+        group = _Group(*token.span(), sources, None if label and _NUMBER_LABEL.fullmatch(label) else label)
+    if group:
+        yield group
+
+
+def _backed(answer: str, floor: int, group: _Group) -> tuple[int, int] | None:
+    """The claim that ends at the group, and starts no earlier than `floor`."""
+    intro = _INTRO.search(answer, max(floor, group.start - 24), group.start)
+    assert intro is not None
+    before = answer[floor : intro.start()].rstrip(" \t|")
+    if group.label is not None and not intro[0] and not _is_aside(answer, before[-40:], group):
+        return None
+    if before.endswith("\n"):
+        # On a line of its own, a marker belongs to the line just above. With other words, it lists sources.
+        if intro["word"] or not _AT_END.match(answer, group.end):
+            return None
+        before = before[:-1].rstrip(" \t\r")
+        if not _ENDED.search(before[-12:]):
+            return None
+    end = floor + len(before.rstrip(" \t,;，、–—"))
+    start = _sentence_start(answer, floor, end)
+    if not _WORD.search(answer, start, end) or _ORDINAL.fullmatch(answer[start:end] + " "):
+        return None
+    return None if _INTRO.fullmatch(answer, start, end) else (start, end)
+
+
+def _is_aside(answer: str, before: str, group: _Group) -> bool:
+    """Whether a link without brackets stands beside its sentence, rather than being words of it."""
+    ended = _ENDED.search(before)
+    if not ended and _DANGLING.search(before):
+        return False
+    if _AT_END.match(answer, group.end):
+        return True
+    if not _NAME_LABEL.fullmatch(group.label or ""):
+        return False
+    if not ended:
+        return len(before.rpartition("\n")[2].split()) >= 3
+    goes_on = _GOES_ON.match(answer, group.end)
+    return not goes_on or (goes_on["letter"] or "").isupper()
+
+
+def _sentence_start(answer: str, floor: int, end: int) -> int:
+    start = max(floor, answer.rfind("\n", floor, end))
+    for boundary in _BOUNDARY.finditer(answer, start, end):
+        if boundary.end() < end and _ends_sentence(answer, boundary):
+            start = boundary.end()
+    lead = _LEAD.match(answer, start, end)
+    assert lead is not None
+    ordinal = _ORDINAL.match(answer, lead.end(), end)
+    return (ordinal or lead).end()
+
+
+def _ends_sentence(answer: str, boundary: re.Match[str]) -> bool:
+    following = boundary["next"]
+    if following is None:
+        return True
+    if following.islower():
+        return False
+    if boundary[0].rstrip() != ".":
+        return True
+    word = answer[max(boundary.start() - 12, 0) : boundary.start()]
+    return not _TITLE.search(word) and (following in _OPENERS or not _ABBREVIATION.search(word))
+
+
+def _is_sentence(answer: str, start: int, end: int) -> bool:
+    """Some gateways point at the claim itself. With no text to check, only whole sentences are believed."""
+    text = answer[start:end]
+    if start < 0 or end > len(answer) or not _WORD.search(text) or "](" in text or "://" in text:
+        return False
+    lead = answer[max(start - 12, 0) : start]
+    opens = not lead or _ENDED.search(lead) or lead.rstrip(" -*").endswith("\n")
+    return bool(opens and (_ENDED.search(text[-12:]) or _AT_END.match(answer, end)))

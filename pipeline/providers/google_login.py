@@ -1,0 +1,45 @@
+"""Application Default Credentials. One refresh serves every worker that waits, and runs off the event loop."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+import google.auth
+from google.auth.exceptions import GoogleAuthError, TransportError
+from google.auth.transport.requests import Request
+
+from pipeline.errors import InputError
+from pipeline.providers.base import LoginError
+from pipeline.providers.faults import LOGIN_CURE, fault
+from pipeline.text import one_line
+
+_SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
+_TIMEOUT = 30
+
+
+class GoogleLogin:
+    def __init__(self) -> None:
+        try:
+            self._credentials: Any = google.auth.default(scopes=_SCOPES)[0]
+        except (GoogleAuthError, OSError, ValueError, AttributeError) as error:
+            reason = one_line(str(error.args[0] if isinstance(error, GoogleAuthError) else error), 300)
+            raise InputError(f"Vertex AI has no usable credentials: {reason} {LOGIN_CURE}") from error
+        self._refresh: asyncio.Future[str] | None = None
+
+    async def token(self, refused: str | None = None) -> str:
+        if self._refresh is None or self._refresh.done():
+            if self._credentials.valid and self._credentials.token != refused:
+                return str(self._credentials.token)
+            self._refresh = asyncio.ensure_future(asyncio.to_thread(self._fetch))
+        # A worker that is cancelled must not cancel the refresh that the others wait for.
+        return await asyncio.shield(self._refresh)
+
+    def _fetch(self) -> str:
+        try:
+            self._credentials.refresh(partial(Request(), timeout=_TIMEOUT))
+        except (GoogleAuthError, OSError, ValueError) as error:
+            passing = isinstance(error, TransportError) or isinstance(error.__cause__, TransportError)
+            kind = "network" if passing or getattr(error, "retryable", False) else "login"
+            reason = error.args[0] if isinstance(error, GoogleAuthError) else error
+            raise LoginError(fault(kind, f"Google gave no access token: {reason}")) from error
+        return str(self._credentials.token)
