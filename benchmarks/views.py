@@ -51,7 +51,7 @@ _ROWS = {
         SELECT run_id, answer_id, n * 2 // 3 AS support_index, n % 8 AS chunk_index, 'exact' AS placement,
             support_index * 96 AS start_char, start_char + 95 AS end_char, answer[start_char + 1:end_char] AS text
         {_GROUNDED.format(15)}""",
-    "runs": "SELECT DISTINCT run_id, run_date, 'nightly' AS job, true AS simulated FROM made_answers WHERE position = 0",
+    "runs": "SELECT run_id, run_date, 'nightly' AS job, true AS simulated FROM made_answers WHERE position = 0",
 }
 
 

@@ -62,8 +62,8 @@ def script(store_path: Path) -> str:
         "CREATE OR REPLACE MACRO citewell_files(name) AS",
         r"    regexp_replace(getvariable('citewell_store'), '[\[*?]', '[\0]', 'g') || '/' || name || '/*/*.parquet';",
         *(
-            f"CREATE OR REPLACE VIEW {table} AS FROM read_parquet(citewell_files('{table}'), hive_partitioning = false);"
-            for table in TABLES
+            f"CREATE OR REPLACE VIEW {name} AS FROM read_parquet(citewell_files('{name}'), hive_partitioning = false);"
+            for name in TABLES
         ),
         "",
     ]

@@ -1,0 +1,17 @@
+"""The coverage report: one HTML file, with its charts inline."""
+
+from pathlib import Path
+
+from pipeline.coverage import charts, wording
+from pipeline.coverage.figures import Coverage
+from pipeline.store.layout import write_whole
+from pipeline.text import counted, one_line, printable
+
+
+def write_report(coverage: Coverage, out: Path) -> None:
+    from pipeline.pages import environment
+
+    template = environment(__package__).get_template("coverage.html")
+    page = template.render(coverage=coverage, charts=charts, words=wording, counted=counted, one_line=one_line)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_whole(out, printable(page).encode())
