@@ -1,5 +1,6 @@
 """The user's own grouping of domains. A row that cannot mean one domain and one category is refused, not guessed."""
 
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,7 +22,8 @@ class Categories:
         try:
             entries = list(rows)
         except InputError as error:
-            if "--column" not in str(error) and "question" not in str(error):
+            # Advice about questions and the options of `run` is no help here.
+            if not re.search("--column|has no questions", str(error)):
                 raise
             raise InputError(
                 f"{path} is not a file of categories. Its first row must name the columns, domain and category, "

@@ -1,0 +1,159 @@
+"""The report's figures, its text and its page."""
+
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+
+from pipeline.coverage import charts, measure, summary_text, write_report
+from pipeline.coverage.categories import OTHER, Categories
+from pipeline.coverage.wording import percent
+from pipeline.errors import InputError
+from pipeline.store.layout import Store
+from tests.test_views import PAPER, answer, publish
+
+
+def shown(path, summaries, categories=None):
+    """The figures, the summary with single spaces, and the page."""
+    coverage = measure(Store(path), summaries, categories)
+    write_report(coverage, path / "new" / "report.html")
+    page = (path / "new" / "report.html").read_text(encoding="utf-8")
+    assert not re.search(r"\bNone\b|\bnan\b|<script|<link rel=.stylesheet|src=|url\(", page)
+    return coverage, re.sub(" +", " ", summary_text(coverage)), page
+
+
+def test_one_run_shows_the_figures_of_the_views(tmp_path):
+    _, text, page = shown(tmp_path, [publish(tmp_path, PAPER)])
+    for line in (
+        *("Items 9", "Grounded rate 60.0%", "Span coverage 55.0%", "HHI 0.389", "Gini 0.22", "Cost $0.06"),
+        *("Domains 3", "Domains cited 2", "unknown domain 1 of 8", "half the share 1", "one domain or none 80.0%"),
+        *("a.com 60.0% (50.0%)", "2 items failed, timeout", "not that it is true"),
+    ):
+        assert line in text
+    for part in ("55.0%", "95% interval 23.1% to 88.2%", "only a.com", "<svg", "not that it is true", "needs two runs"):
+        assert part in page
+    assert not re.search("unlisted|simulat", text + page, re.IGNORECASE)
+
+
+def test_runs_are_taken_together_and_only_the_chosen_ones(tmp_path):
+    runs = [
+        publish(tmp_path, [answer(0, ["a.com", "b.com"]), answer(1, ["b.com"]), answer(2)]),
+        publish(tmp_path, [answer(0, status="failed", answer=None)], day=2),
+        publish(tmp_path, [answer(0, ["a.com", "c.com"])], day=3),
+    ]
+    publish(tmp_path, [answer(0, ["later.com"])], day=4)
+    coverage, text, page = shown(tmp_path, [*runs, runs[0]])
+    (job,) = coverage.jobs
+    (model,) = job.models
+    assert (model.grounded_rate, model.hhi, model.tallies) == (3 / 4, approx(9 / 25), [2, 2, 1])
+    assert (model.shares["a.com"].rate, model.shares["a.com"].share) == (2 / 4, 2 / 5)
+    assert [night.rates.get("b.com") for night in model.nights] == [2 / 3, None, 0]
+    assert job.weakest == ["Question 2?", "Question 1?", "Question 0?"]
+    assert "news-3 against news-1\n 1 gained, 1 lost, Jaccard overlap 0.33 (1 item answered, against 3)" in text
+    assert charts.trends(job)[0].strokes == [("", "M0.00 33.3h0M100.00 0.0h0")]
+    assert "later.com" not in text + page
+
+
+def test_models_stand_side_by_side_and_jobs_apart(tmp_path):
+    first = [
+        answer(0, ["a.com"], provider="vertex", cost_usd=None),
+        answer(0, ["a.com", "b.com"], [(0, 5, 0)]),
+        answer(1, cost_usd=None),
+    ]
+    runs = [publish(tmp_path, first), publish(tmp_path, [answer(0, ["c.com"])], job="other")]
+    coverage, text, page = shown(tmp_path, runs)
+    assert [list(job.top_domains) for job in coverage.jobs] == [["a.com", "b.com"], ["c.com"]]
+    for line in ("vertex:m m\n", "Cost unknown at least $0.01", "b.com - 50.0% (50.0%)", "m and vertex:m 0.50 1.00"):
+        assert line in text
+    assert page.count("<h3>Top domains") == 2
+
+
+@pytest.mark.parametrize(
+    ("answers", "caution"),
+    [
+        ([], "No items have been published"),
+        ([answer(0, status="pending", answer=None, attempt_count=0)], "No answer has a source"),
+        ([answer(0)], "No answer has a source"),
+        ([answer(0, [None])], "No source has a known domain"),
+    ],
+)
+def test_a_report_with_nothing_to_chart_says_why(tmp_path, answers, caution):
+    _, text, page = shown(tmp_path, [publish(tmp_path, answers, day, simulated=True) for day in (1, 2)])
+    assert caution in text and caution in page
+    assert text.startswith("Simulated") and '<p class="notice">Simulated' in page
+
+
+def test_text_from_outside_stays_text(tmp_path):
+    markup = '<script>alert(1)</script>"\x1b[2J\u202e'
+    (tmp_path / "c.csv").write_text("domain,category\na.com,<script>x</script>\n")
+    rows = [answer(0, ["a.com"], question=markup, model=markup), answer(1, status="failed", error_kind=markup)]
+    _, text, page = shown(tmp_path, [publish(tmp_path, rows, day) for day in (1, 2)], tmp_path / "c.csv")
+    assert "&lt;script&gt;alert(1)" in page
+    assert not re.search("[\x1b\u202e]", text + page)
+
+
+def test_categories_add_up_shares(tmp_path):
+    (tmp_path / "c.csv").write_text("domain,category\nb.com,News\nc.com,NEWS\nunused.com,Blogs\n")
+    coverage, text, page = shown(tmp_path, [publish(tmp_path, PAPER)], tmp_path / "c.csv")
+    assert coverage.jobs[0].categories == ["News", OTHER]
+    assert "News 50.0%\n Uncategorised 50.0%" in text
+    assert "2 domains" in page
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"domain,category\nbbc.co.uk,M\xc3\xa9dias\n.gov,State\n",
+        "\ufeffCategory;Notes;Domain \r\nMédias;;WWW.BBC.CO.UK\r\n;;\r\n State ;x;*.GOV\r\n".encode(),
+        "Domain\tType\nhttps://news.bbc.co.uk/a?b=c\tMédias\nbbc.co.uk/\tmédias\n.gov\tState\nx.com\t\n".encode(
+            "utf-16"
+        ),
+        'My publishers,\n\ndomain,category\n"bbc.co.uk",Médias\n.gov,State\n'.encode(),
+    ],
+)
+def test_categories_as_people_type_them(tmp_path, content):
+    (tmp_path / "c.csv").write_bytes(content)
+    categories = Categories(tmp_path / "c.csv")
+    assert list(map(categories.of, ["bbc.co.uk", "nasa.gov", "abbc.co.uk", "x.com"])) == [
+        "Médias",
+        "State",
+        OTHER,
+        OTHER,
+    ]
+
+
+def test_the_longest_ending_wins_in_either_spelling(tmp_path):
+    (tmp_path / "c.csv").write_text("domain,category\nac.uk,Study\nox.ac.uk,Oxford\nBücher.de,Books\n", "utf-8")
+    categories = Categories(tmp_path / "c.csv")
+    names = ["cam.ac.uk", "ox.ac.uk", "xn--bcher-kva.de", "bücher.de"]
+    assert list(map(categories.of, names)) == ["Study", "Oxford", "Books", "Books"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("a.com,News\nb.com,Blogs\n", "first row must name the columns"),
+        ("", "first row must name the columns"),
+        ("domain,owner,country\na.com,x,y\n", "Name the one with the categories"),
+        ("domain,category\nReuters,News\n", "line 2: 'Reuters' is not a domain"),
+        ("domain,category\nnews.a.com,News\nshop.a.com,Shops\n", "line 3.*but line 2"),
+        (None, "Cannot read"),
+    ],
+)
+def test_unclear_categories_are_refused(tmp_path, content, message):
+    if content is not None:
+        (tmp_path / "c.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        Categories(tmp_path / "c.csv")
+
+
+@given(st.floats(1e-6, 1e7))
+def test_an_axis_holds_its_values_without_much_to_spare(value):
+    assert value * (1 - 1e-9) <= charts.ceiling(value) <= 2 * value
+
+
+@given(st.integers(1, 10**6), st.integers(1, 10**6))
+def test_rounding_never_says_none_or_all_of_some(part, rest):
+    assert percent(part / (part + rest)) not in ("0.0%", "100.0%")
