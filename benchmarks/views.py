@@ -107,10 +107,16 @@ def main() -> None:
     parser.add_argument("views", nargs="*", default=[name for name, sql in definitions().items() if " VIEW " in sql])
     parser.add_argument("--store", type=Path, help="keep the store here, and use it again if it exists")
     parser.add_argument("--tries", type=int, default=3, help="the best is shown")
+    parser.add_argument("--questions", type=int, default=200)
+    parser.add_argument("--models", type=int, default=1, help="model_agreement is empty with one")
+    parser.add_argument("--repeats", type=int, default=1, help="repeat_agreement is empty with one")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         path = options.store or Path(scratch)
-        store = Store(path) if (path / "store.json").exists() else build_store(path)
+        if not (path / "store.json").exists():
+            models = tuple(f"model-{number}" for number in range(options.models))
+            build_store(path, 365, options.questions, models, options.repeats)
+        store = Store(path)
         print(f"{'view':20}{'rows':>10}{'seconds':>9}{'CPU':>7}")
         for view in options.views:
             rows, wall, cpu = min(time_view(store, view) for _ in range(options.tries))

@@ -94,6 +94,13 @@ def test_text_from_outside_stays_text(tmp_path):
     assert not re.search("[\x1b\u202e]", text + page)
 
 
+def test_the_report_replaces_only_a_web_page(tmp_path):
+    (tmp_path / "list.csv").write_text("Why?")
+    with pytest.raises(InputError, match="End the name with"):
+        write_report(measure(Store(tmp_path), []), tmp_path / "list.csv")
+    assert (tmp_path / "list.csv").read_text() == "Why?"
+
+
 def test_categories_add_up_shares(tmp_path):
     (tmp_path / "c.csv").write_text("domain,category\nb.com,News\nc.com,NEWS\nunused.com,Blogs\n")
     coverage, text, page = shown(tmp_path, [publish(tmp_path, PAPER)], tmp_path / "c.csv")
@@ -139,6 +146,7 @@ def test_the_longest_ending_wins_in_either_spelling(tmp_path):
         ("domain,owner,country\na.com,x,y\n", "Name the one with the categories"),
         ("domain,category\nReuters,News\n", "line 2: 'Reuters' is not a domain"),
         ("domain,category\nnews.a.com,News\nshop.a.com,Shops\n", "line 3.*but line 2"),
+        ("domain,category\na.com,\n", "'category' is empty"),
         (None, "Cannot read"),
     ],
 )

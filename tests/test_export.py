@@ -25,8 +25,9 @@ FORMATS = ["csv", "xlsx", "jsonl", "parquet"]
 OURS = ["answer", "status", "sources", "domains", "cost_usd", "truncated", "error", "answer_id"]
 
 
-def workbook(path):
-    return CalamineWorkbook.from_path(path, load_merged_cells=False)
+def sheets(path):
+    book = CalamineWorkbook.from_path(path)
+    return {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names}
 
 
 def read(path):
@@ -37,7 +38,7 @@ def read(path):
         return [json.loads(line) for line in path.read_bytes().splitlines()]
     if path.suffix == ".parquet":
         return duckdb.read_parquet(str(path)).to_arrow_table().to_pylist()
-    header, *rows = workbook(path).get_sheet_by_index(0).to_python()
+    header, *rows = sheets(path)["Answers"]
     return [dict(zip(header, row, strict=True)) for row in rows]
 
 
@@ -127,7 +128,7 @@ def test_xlsx_text_stays_text(tmp_path):
 @pytest.mark.parametrize("text", ["0123456789" * 7000, "a😀" * 12_000], ids=["plain", "astral"])
 def test_text_too_long_for_a_cell_is_continued(tmp_path, text):
     fits, long = exported(tmp_path, [answer(0, answer="x" * 32_767), answer(1, answer=text)], "xlsx")
-    _, *rest = workbook(tmp_path / "out.xlsx").get_sheet_by_name("Continued").to_python()
+    _, *rest = sheets(tmp_path / "out.xlsx")["Continued"]
     assert fits["answer"] == "x" * 32_767
     assert long["answer"].endswith(CONTINUED)
     assert {tuple(row[:2]) for row in rest} == {("Answers", "B3")}
@@ -139,8 +140,7 @@ def test_text_too_long_for_a_cell_is_continued(tmp_path, text):
 def test_rows_past_a_sheet_go_on_in_the_next(tmp_path, monkeypatch):
     monkeypatch.setattr(exporting, "EXCEL_ROWS", 3)
     export(Store(tmp_path), publish(tmp_path, [answer(n) for n in range(4)]), tmp_path / "out.XLSX")
-    book = workbook(tmp_path / "out.XLSX")
-    assert {name: [row[0] for row in book.get_sheet_by_name(name).to_python()] for name in book.sheet_names} == {
+    assert {name: [row[0] for row in rows] for name, rows in sheets(tmp_path / "out.XLSX").items()} == {
         "Answers": ["question", "Question 0?", "Question 1?"],
         "Answers 2": ["question", "Question 2?", "Question 3?"],
     }

@@ -23,7 +23,7 @@ class Categories:
             entries = list(rows)
         except InputError as error:
             # Advice about questions and the options of `run` is no help here.
-            if not re.search("--column|has no questions", str(error)):
+            if not re.search("--column|has no questions|not a question list", str(error)):
                 raise
             raise InputError(
                 f"{path} is not a file of categories. Its first row must name the columns, domain and category, "
@@ -42,6 +42,8 @@ class Categories:
                     f"under {earlier!r}. A domain and its subdomains are one publisher: keep one of the two."
                 )
             lines.setdefault(domain, row.line)
+        if not lines:
+            raise InputError(f"{path}: column {column!r} is empty. Put a category beside each domain.")
 
     def of(self, domain: str) -> str:
         """The category of the domain, or else of its longest listed ending."""

@@ -89,8 +89,3 @@ def concentration(job: JobCoverage) -> Chart:
 
 def longest_bar(job: JobCoverage) -> float:
     return max(share.rate_high for model in job.models for share in model.shares.values())
-
-
-def firmest_footing(job: JobCoverage) -> float:
-    """At least 5, so that one domain never draws a full bar."""
-    return max(5, *(footing.cited_domains for model in job.models for footing in model.footings.values()))

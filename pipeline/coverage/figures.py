@@ -111,9 +111,11 @@ class JobCoverage(Struct, kw_only=True):
     running: bool
     models: list[Model] = []
     top_domains: dict[str, str | None] = {}
-    """Each with its category, if categories were given."""
+    """Each with its category, if it has one."""
     categories: list[str] = []
     weakest: list[str] = []
+    most_cited: int = 0
+    """The most domains that any question cites, which gives the weakest a scale."""
     agreements: list[Agreement] = []
 
 

@@ -132,7 +132,9 @@ class _Reader:
         top = self.rows(
             "SELECT domain FROM pooled GROUP BY 1 ORDER BY round(sum(share), 12) DESC, 1 LIMIT ?", TOP_DOMAINS
         )
-        self.job.top_domains = {domain: categories.of(domain) if categories else None for (domain,) in top}
+        for (domain,) in top:
+            category = categories.of(domain) if categories else OTHER
+            self.job.top_domains[domain] = None if category == OTHER else category
         for model, domain, *values in self.by_model(
             "domain, answers, share, items / answered, cited_items / answered, "
             "wilson(items, answered, -1), wilson(items, answered, 1)",
@@ -200,6 +202,7 @@ class _Reader:
             FROM question_coverage GROUP BY question_id, question QUALIFY place < {WEAKEST_QUESTIONS}
             """
         )
+        ((self.job.most_cited,),) = self.rows("SELECT coalesce(max(cited_domains), 0) FROM question_coverage")
         self.job.weakest = [question for (question,) in self.rows("SELECT question FROM weakest ORDER BY place")]
         for model, place, names, runs, weak_runs, mean, unknown in self.by_model(
             "place, list_distinct(flatten(list(cited_domain_names))), count(*), count(weak.answered), "

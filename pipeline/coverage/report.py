@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pipeline.coverage import charts, wording
 from pipeline.coverage.figures import Coverage
+from pipeline.errors import InputError
 from pipeline.store.layout import write_whole
 from pipeline.text import counted, one_line, printable
 
@@ -11,6 +12,9 @@ from pipeline.text import counted, one_line, printable
 def write_report(coverage: Coverage, out: Path) -> None:
     from pipeline.pages import environment
 
+    # Any other suffix is likelier a slip that would replace a list or a table.
+    if out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The coverage report is a web page, and {out} is not. End the name with .html.")
     template = environment(__package__).get_template("coverage.html")
     page = template.render(coverage=coverage, charts=charts, words=wording, counted=counted, one_line=one_line)
     out.parent.mkdir(parents=True, exist_ok=True)

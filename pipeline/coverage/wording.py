@@ -35,6 +35,13 @@ def scope(job: JobCoverage) -> str:
     return f"{counted(len(job.run_ids), 'run')} taken together, {job.first_day} to {job.last_day}"
 
 
+def headline(job: JobCoverage) -> str:
+    """For a job that has top domains."""
+    grounded, answered = sum(m.counts["grounded"] for m in job.models), sum(m.answered for m in job.models)
+    leaders = ", ".join(list(job.top_domains)[:3])
+    return f"Sources came with {grounded:,} of {counted(answered, 'answered item')}. Most used: {leaders}."
+
+
 def cautions(job: JobCoverage) -> list[str]:
     notes = ["A run is still going. This covers what it has published so far."] if job.running else []
     if not job.models:

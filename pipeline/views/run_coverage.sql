@@ -19,15 +19,26 @@ WITH counts AS (
     FROM items
     GROUP BY ALL
 ),
+grounded_answers AS MATERIALIZED (
+    SELECT run_id, provider, model, sources, unknown_sources, domain_names FROM answer_sources
+),
 found AS (
     SELECT
         run_id,
         provider,
         model,
         sum(sources)::BIGINT AS sources,
-        sum(unknown_sources)::BIGINT AS unknown_sources,
-        map_values(list_histogram(flatten(list(domain_names))))::BIGINT[] AS tallies
-    FROM answer_sources
+        sum(unknown_sources)::BIGINT AS unknown_sources
+    FROM grounded_answers
+    GROUP BY ALL
+),
+spread AS (
+    SELECT run_id, provider, model, list(answers) AS tallies
+    FROM (
+        SELECT run_id, provider, model, count(*) AS answers
+        FROM (SELECT run_id, provider, model, unnest(domain_names) AS domain FROM grounded_answers)
+        GROUP BY run_id, provider, model, domain
+    )
     GROUP BY ALL
 ),
 spans AS (
@@ -67,4 +78,5 @@ SELECT
     unpriced
 FROM counts
 LEFT JOIN found USING (run_id, provider, model)
+LEFT JOIN spread USING (run_id, provider, model)
 LEFT JOIN spans USING (run_id, provider, model);
