@@ -80,6 +80,10 @@ class Reply(Struct, gc=False):
     fault: Fault | None = None
     """An error that came inside the 200. It wins over the candidates, and the request's cost still counts."""
 
+    def searched(self) -> bool:
+        """Whether it shows any query or source."""
+        return self.searches > 0 or any(candidate.chunks or candidate.queries for candidate in self.candidates)
+
     def grade(self, with_search: bool) -> tuple[int, str]:
         """The rank and status of the best candidate. Within a status, complete ranks above truncated."""
         best = (rank("failed"), "failed")

@@ -1,11 +1,11 @@
 """Where things are in a store, and its locks. Nothing that a user names can lead outside the store.
 
-    store.json                      the format version, and whether the store is simulated
-    TABLE/RUN/part-NNNNN.parquet    the published tables, and nothing else
-    ledgers/RUN.sqlite              the record of truth
-    ledgers/RUN.json                the run's summary as last published
-    .work/open/RUN                  exists while the tables may be behind the ledger
-    .work/{locks,staging,snapshots}
+store.json                      the format version, and whether the store is simulated
+TABLE/RUN/part-NNNNN.parquet    the published tables, and nothing else
+ledgers/RUN.sqlite              the record of truth
+ledgers/RUN.json                the run's summary as last published
+.work/open/RUN                  exists while the tables may be behind the ledger
+.work/{locks,staging,snapshots}
 """
 
 import hashlib

@@ -18,7 +18,9 @@ class Spending(Struct):
 
     attempts: int = 0
     billed: int = 0
-    """Requests that were answered with a 200, or may have been."""
+    """Questions asked with search and answered with a 200."""
+    searching_usd: float = 0
+    """What those count against the budget."""
     cost_usd: float = 0
     """Of the requests whose price is known."""
     unpriced: int = 0

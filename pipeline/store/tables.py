@@ -42,3 +42,8 @@ TABLES = {
         cost_usd DOUBLE"""
     ),
 }
+
+
+def answer_id(run_id: str, position: int, attempt: int, candidate: int) -> str:
+    """The attempt is part of it, so a rerun that replaces an answer changes its id."""
+    return f"{run_id}:{position}:{attempt}:{candidate}" if candidate else f"{run_id}:{position}:{attempt}"

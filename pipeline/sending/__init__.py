@@ -1,0 +1,1 @@
+"""Sending a run's requests: where to, how fast, how often, and when to give up."""

@@ -1,0 +1,87 @@
+"""Why a lane stopped early, in words that give the cause and the cure."""
+
+import math
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from pipeline.providers.faults import CURES
+from pipeline.records import Fault
+from pipeline.text import dollars, duration
+
+_PACIFIC = "America/Los_Angeles"
+
+
+class Stop(Struct, frozen=True):
+    kind: str
+    message: str
+
+
+INTERRUPTED = Stop("interrupted", "Interrupted.")
+
+
+def daily_reset(fault: Fault, now: datetime) -> datetime:
+    """Google's daily quotas reset at midnight Pacific. A short delay on a daily quota means nothing."""
+    if fault.delay and fault.delay > 600:
+        return now + timedelta(seconds=min(fault.delay, 25 * 3600))
+    zone = ZoneInfo(_PACIFIC)
+    return datetime.combine(now.astimezone(zone).date() + timedelta(1), time(), zone).astimezone(UTC)
+
+
+def fatal(fault: Fault, timezone: str) -> Stop:
+    reset = ""
+    if fault.kind == "daily_quota":
+        now = datetime.now(UTC)
+        at = daily_reset(fault, now)
+        local = f"{at.astimezone(ZoneInfo(timezone)):%Y-%m-%d %H:%M} {timezone}"
+        reset = f"The daily quota resets at {local}, in {duration((at - now).total_seconds())}. "
+    return Stop(fault.kind, f"{_sentence(fault)} {reset}{CURES.get(fault.kind, '')}".strip())
+
+
+def budget(spent: float, limit: float, expected: float) -> Stop:
+    return Stop(
+        "budget",
+        f"The budget of {dollars(limit)} is used up: {dollars(spent)} is spent, and an answer costs about "
+        f"{dollars(expected)}. Raise it, as in --budget {math.ceil(2 * max(limit, spent, 1))}.",
+    )
+
+
+def outage(cause: Fault, seconds: float) -> Stop:
+    return Stop(
+        "outage",
+        f"The service seems to be down: nothing succeeded for {duration(seconds)}. {_sentence(cause)} "
+        "Try again later, or wait longer with --outage-wait.",
+    )
+
+
+def stalled(cause: Fault, seconds: float) -> Stop:
+    return Stop(
+        "rate_limit",
+        f"The service would allow no progress for {duration(seconds)}. {_sentence(cause)} "
+        "Check the account's quota, or wait longer with --max-wait or --wait-for-quota.",
+    )
+
+
+def rejected(cause: Fault) -> Stop:
+    return Stop("bad_settings", f"Every request is refused. {_sentence(cause)} Check the model and its settings.")
+
+
+def search_down(cause: Fault, consequence: str) -> Stop:
+    return Stop(
+        "search_unavailable",
+        f"SEARCH IS UNAVAILABLE: requests with search fail, and those without it succeed. {_sentence(cause)} "
+        f"Search may need billing, its daily cap may be reached, or the model may not offer it. {consequence}",
+    )
+
+
+def unsearched(answers: int) -> Stop:
+    return Stop(
+        "search_ignored",
+        f"The first {answers} answers show no query and no source, so the model or the gateway seems to drop the "
+        "search tool. Choose another --model or endpoint, or go on with --allow-ungrounded.",
+    )
+
+
+def _sentence(fault: Fault) -> str:
+    return fault.message if fault.message.endswith((".", "…", "。")) else f"{fault.message}."

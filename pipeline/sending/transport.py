@@ -1,0 +1,163 @@
+"""One HTTP exchange. Whatever goes wrong comes back as a Fault, and no secret comes back at all."""
+
+import asyncio
+from typing import Any
+
+import aiohttp
+import msgspec
+from msgspec import Struct
+from yarl import URL
+
+from pipeline.providers import provider
+from pipeline.providers.base import Ask, LoginError
+from pipeline.providers.faults import fault
+from pipeline.records import Fault, Reply
+from pipeline.sending.endpoint import Endpoint, redact, secret_forms
+from pipeline.settings import Engine
+
+SIMULATED_HEADER = "X-Citewell-Simulated"
+PROMPT_MARK = "\x00prompt\x00"
+_LARGEST_BODY = 16 * 2**20
+_CONNECT_SECONDS = 20
+
+
+class Exchange(Struct, gc=False):
+    """What came of a request: a reply, a fault, or both if a billed 200 held an error."""
+
+    status: int | None = None
+    body: bytes | None = None
+    reply: Reply | None = None
+    fault: Fault | None = None
+    simulated: bool = False
+    pause: float = 0
+    maybe_billed: bool = False
+    """The service may have done the work, though no reply could be read."""
+
+
+def new_session() -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
+    )
+
+
+def default_timeout(engine: Engine) -> float:
+    """The flex tier may hold a request for a quarter of an hour."""
+    return 900 if engine.service_tier == "flex" else 120
+
+
+def build_request(engine: Engine, ask: Ask) -> dict[str, Any]:
+    request = provider(engine.provider).request(engine, ask)
+    return request | engine.extra_body if ask.search else request
+
+
+def fill(template: bytes, prompt: str) -> bytes:
+    """The request that was built with PROMPT_MARK, for this prompt."""
+    return template.replace(b'"\\u0000prompt\\u0000"', msgspec.json.encode(prompt))
+
+
+class Transport:
+    def __init__(self, session: aiohttp.ClientSession, engine: Engine, endpoint: Endpoint, timeout: float | None):
+        self._session = session
+        self._engine = engine
+        self._endpoint = endpoint
+        self._provider = provider(engine.provider)
+        self._url = URL(endpoint.url)
+        self._timeout = timeout or default_timeout(engine)
+        self._secrets: list[bytes] = []
+        self._use(endpoint.key)
+
+    def _use(self, key: str) -> None:
+        self._key = key
+        self._headers = self._provider.headers(self._engine, key, self._endpoint.at_vendor)
+        self._headers |= {"Content-Type": "application/json", "User-Agent": "citewell"}
+        # An earlier token may still be echoed by a request in flight.
+        self._secrets = list(dict.fromkeys(secret_forms(key, self._endpoint.proxy) + self._secrets))[:16]
+        self._proven = False
+
+    async def send(self, request: bytes, earlier: list[bytes]) -> Exchange:
+        login = self._endpoint.login
+        if login is None:
+            return await self._post(request, earlier)
+        try:
+            if (token := await login.token()) != self._key:
+                self._use(token)
+            exchange = await self._post(request, earlier)
+            if exchange.status == 401 and (self._proven or token != self._key):
+                # The token worked before, so it has expired early or been revoked.
+                await login.token(refused=token)
+                exchange.fault = fault("network", "HTTP 401: the access token was refused, and has been renewed")
+            self._proven |= exchange.status == 200 and token == self._key
+        except LoginError as error:
+            return Exchange(fault=error.fault)
+        return exchange
+
+    async def _post(self, request: bytes, earlier: list[bytes]) -> Exchange:
+        exchange = Exchange()
+        try:
+            async with (
+                asyncio.timeout(self._timeout),
+                self._session.post(
+                    self._url, data=request, headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy
+                ) as response,
+            ):
+                exchange.status, headers = response.status, response.headers
+                exchange.simulated = SIMULATED_HEADER in headers
+                body = await _read(response.content)
+        except (aiohttp.ClientError, OSError) as error:
+            exchange.fault, sent = self._network_fault(error)
+            exchange.maybe_billed = exchange.status == 200 or (sent and exchange.fault.kind == "timeout")
+            return exchange
+        if body is None:
+            exchange.fault = fault("too_large", f"The response is larger than {_LARGEST_BODY >> 20} MB")
+        else:
+            exchange.body = body = redact(body, self._secrets)
+            if exchange.status != 200:
+                exchange.fault = self._provider.classify(exchange.status, headers, body)
+                return exchange
+            try:
+                exchange.reply = self._provider.read(body, earlier)
+                exchange.fault, exchange.pause = exchange.reply.fault, self._provider.pause(headers)
+                return exchange
+            # One odd body must cost one try, not the run; it is kept, for a later parser.
+            except Exception as error:
+                exchange.fault = fault("bad_response", f"HTTP 200, but the body cannot be read: {error}")
+        exchange.maybe_billed = exchange.status == 200
+        return exchange
+
+    def _network_fault(self, error: Exception) -> tuple[Fault, bool]:
+        """The fault, and whether the request may have left this machine."""
+        where = f"{self._url.host}{' through the proxy' if self._endpoint.proxy else ''}"
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            kind = "proxy" if error.status in (403, 407) else "network"
+            return fault(kind, f"The proxy answered HTTP {error.status} for {self._url.host}"), False
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            return fault("certificate", f"The certificate of {where} is not trusted: {error.certificate_error}"), False
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            return fault("network", f"Cannot connect to {where} ({type(error).__name__})"), False
+        if isinstance(error, TimeoutError):
+            return fault("timeout", f"No complete answer from {where} within {self._timeout:g} s"), True
+        return fault("network", f"The connection to {where} broke ({type(error).__name__})"), True
+
+
+async def is_simulator(origin: str) -> bool | None:
+    """Asks a loopback server, without any key, whether it is the simulator. None if nothing answers."""
+    try:
+        async with (
+            asyncio.timeout(10),
+            new_session() as session,
+            session.get(origin, allow_redirects=False) as response,
+        ):
+            return SIMULATED_HEADER in response.headers
+    except (aiohttp.ClientError, OSError):
+        return None
+
+
+async def _read(content: aiohttp.StreamReader) -> bytes | None:
+    pieces, size = [], 0
+    while not content.at_eof():
+        pieces.append(await content.readany())
+        if (size := size + len(pieces[-1])) > _LARGEST_BODY:
+            return None
+    return b"".join(pieces)

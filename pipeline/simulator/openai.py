@@ -1,0 +1,98 @@
+"""OpenAI's two protocols: annotations mark inline links in characters. Perplexity and OpenRouter vary the older one."""
+
+from typing import Any
+
+from aiohttp import web
+
+from pipeline.simulator.corpus import UNSEARCHED, Findings
+from pipeline.simulator.wire import Asked, Refusal
+
+_ERRORS = {
+    "bad_key": ("invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
+    "unknown_model": ("invalid_request_error", "model_not_found", "The model does not exist."),
+    "bad_request": ("invalid_request_error", None, "The request could not be read."),
+    "search_refused": ("invalid_request_error", None, "Web search options not supported with this model."),
+    "throttled": ("rate_limit_error", "slow_down", "Too many requests."),
+    "rate_limit": ("requests", "rate_limit_exceeded", "Rate limit reached on requests per min (RPM): Limit {}."),
+    "daily_quota": ("requests", "rate_limit_exceeded", "Rate limit reached on requests per day (RPD): Limit {}."),
+    "server_error": ("server_error", None, "The simulated model had an error."),
+}
+
+
+class _OpenAIErrors:
+    def refuse(self, refusal: Refusal) -> web.Response:
+        kind, code, message = _ERRORS[refusal.kind]
+        message = message.format(refusal.limit)
+        if refusal.delay:
+            message += f" Please try again in {refusal.delay + 0.001:.3f}s."
+        error = {"message": message, "type": kind, "param": None, "code": code}
+        return web.json_response({"error": error}, status=refusal.status)
+
+
+class ResponsesWire(_OpenAIErrors):
+    def matches(self, path: str) -> bool:
+        return path.endswith("/v1/responses") and "/v1/v1/" not in path
+
+    def parse(self, path: str, body: dict[str, Any]) -> Asked:
+        prompt = body["input"] if isinstance(body["input"], str) else body["input"][-1]["content"].strip()
+        search = any(tool["type"] == "web_search" for tool in body.get("tools") or ())
+        return Asked(body["model"], prompt, body.get("instructions") or "", search)
+
+    def answer(self, asked: Asked, findings: Findings) -> web.Response:
+        text, links = _linked(findings)
+        output: list[dict[str, Any]] = [
+            {"type": "web_search_call", "status": "completed", "action": {"type": "search", "query": query}}
+            for query in findings.queries
+        ]
+        part = {"type": "output_text", "text": text, "annotations": [{"type": "url_citation"} | each for each in links]}
+        output.append({"type": "message", "role": "assistant", "status": "completed", "content": [part]})
+        usage = {"input_tokens": len(asked.prompt + asked.instruction) // 4, "output_tokens": len(text) // 4}
+        response = {"object": "response", "status": "completed", "error": None, "model": asked.model}
+        return web.json_response(response | {"output": output, "usage": usage})
+
+
+class ChatWire(_OpenAIErrors):
+    """The model's name picks the dialect: `sonar` is Perplexity's, and `vendor/model` is OpenRouter's."""
+
+    def matches(self, path: str) -> bool:
+        return path.endswith("/chat/completions") and "/v1/v1/" not in path
+
+    def parse(self, path: str, body: dict[str, Any]) -> Asked:
+        model, said = body["model"], {message["role"]: message["content"].strip() for message in body["messages"]}
+        search = (
+            "web_search_options" in body
+            or any(tool["type"] == "openrouter:web_search" for tool in body.get("tools") or ())
+            or any(plugin["id"] == "web" and plugin.get("enabled", True) for plugin in body.get("plugins") or ())
+            or any(sign in model for sign in (":online", "-search-", "perplexity/"))
+            or (model.startswith("sonar") and not body.get("disable_search"))
+        )
+        return Asked(model, said["user"], said.get("system", ""), search)
+
+    def answer(self, asked: Asked, findings: Findings) -> web.Response:
+        response: dict[str, Any] = {"object": "chat.completion", "model": asked.model}
+        text, links = _linked(findings)
+        if "sonar" in asked.model and findings.stories:
+            lines = (f"* {story.text}{''.join(f'[{page + 1}]' for page in story.pages)}" for story in findings.stories)
+            text, links = "\n".join(lines), []
+            response["citations"] = [page.url for page in findings.pages]
+            response["search_results"] = [
+                {"url": page.url, "title": page.title, "date": str(page.published_on)} for page in findings.pages
+            ]
+        elif "/" in asked.model:
+            links = [each | {"start_index": 0, "end_index": 0} for each in links]
+        annotations = [{"type": "url_citation", "url_citation": each} for each in links]
+        message = {"role": "assistant", "content": text, "refusal": None, "annotations": annotations}
+        usage = {"prompt_tokens": len(asked.prompt + asked.instruction) // 4, "completion_tokens": len(text) // 4}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return web.json_response(response | {"choices": [choice], "usage": usage})
+
+
+def _linked(findings: Findings) -> tuple[str, list[dict[str, Any]]]:
+    text, links = "", []
+    for story in findings.stories:
+        text += f"\n* {story.text}" if text else f"* {story.text}"
+        for page in (findings.pages[index] for index in story.pages):
+            url, start = f"{page.url}?utm_source=openai", len(text) + 1
+            text += f" ([{page.domain}]({url}))"
+            links.append({"url": url, "title": page.title, "start_index": start, "end_index": len(text)})
+    return text or UNSEARCHED, links

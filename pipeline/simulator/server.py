@@ -1,0 +1,189 @@
+"""The simulator's server: quotas, latency and faults, the same for every protocol. Time is the event loop's."""
+
+import asyncio
+import random
+import re
+from collections import Counter, deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, date, datetime
+from typing import Any, Self
+
+from aiohttp import web
+
+from pipeline.sending.transport import SIMULATED_HEADER
+from pipeline.simulator import corpus
+from pipeline.simulator.gemini import GeminiWire
+from pipeline.simulator.wire import Asked, Refusal, Wire
+
+PROTOCOLS: list[Wire] = [GeminiWire()]
+
+FAULTS = ("500", "503", "504", "html", "reset", "cut", "hang")
+_REFUSALS = {
+    "bad_key": 401,
+    "unknown_model": 404,
+    "bad_request": 400,
+    "search_refused": 400,
+    "throttled": 429,
+    "daily_quota": 429,
+}
+
+
+@dataclass
+class Seen:
+    """A request that the simulator received."""
+
+    at: float
+    path: str
+    headers: dict[str, str]
+    body: dict[str, Any]
+    model: str
+    question: str
+    search: bool
+    number: int
+    """How many requests for this question and model came before it."""
+    outcome: str = "answered"
+
+
+@dataclass
+class Scenario:
+    """How the service behaves. It may be changed while the simulator runs."""
+
+    latency: float = 0
+    """The mean, in seconds; each answer takes from half to one and a half times as long."""
+    rpm: int | None = None
+    sliding: bool = False
+    """Whether the `rpm` window slides, or restarts every minute."""
+    explained: bool = True
+    """Whether a refusal for `rpm` names the quota and the delay."""
+    capacity: int | None = None
+    """Requests served at a time; the rest get an unexplained 429."""
+    daily_quota: int | None = None
+    search_quota: int | None = None
+    """Requests with search that are served; later ones get an unexplained 429."""
+    fault_rate: float = 0
+    """The chance that a question's first or second request meets one of `FAULTS`."""
+    queries: int = 2
+    seed: int = 0
+    script: Callable[[Seen], str | web.Response | None] | None = None
+    """Decides first: a response, one of `FAULTS`, a refusal's kind, `ungrounded`, or None for the usual."""
+
+
+class Simulator:
+    """`async with Simulator() as simulator:` serves at `simulator.url`."""
+
+    def __init__(self, scenario: Scenario | None = None, port: int = 0, keep_requests: bool = True) -> None:
+        self.scenario = scenario or Scenario()
+        self.requests: list[Seen] = []
+        self.url = ""
+        self._port = port
+        self._keep_requests = keep_requests
+        self._random = random.Random(self.scenario.seed)
+        self._asked: Counter[tuple[str, str]] = Counter()
+        self._window: deque[float] = deque()
+        self._busy = self._served = self._searched = 0
+
+    async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()
+        self._epoch = self._loop.time()
+        server = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._runner = web.ServerRunner(server, shutdown_timeout=0.1)
+        await self._runner.setup()
+        await web.TCPSite(self._runner, "127.0.0.1", self._port, backlog=1024).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._runner.cleanup()
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        response = await self._respond(request)
+        response.headers[SIMULATED_HEADER] = "true"
+        return response
+
+    async def _respond(self, request: web.BaseRequest) -> web.Response:
+        wire = next((wire for wire in PROTOCOLS if wire.matches(request.path)), None)
+        if wire is None or request.method != "POST":
+            return web.Response(status=404, text="This is Citewell's simulator. Nothing is served at this path.")
+        try:
+            body = await request.json()
+            asked = wire.parse(request.path, body)
+        except (LookupError, TypeError, ValueError, AttributeError):
+            return wire.refuse(Refusal("bad_request", 400))
+        seen = self._see(request, body, asked)
+        keys = sum(name in request.headers for name in ("Authorization", "x-goog-api-key", "x-api-key"))
+        event = self._event(seen) if keys == 1 else "bad_key"
+        if isinstance(event, web.Response):
+            seen.outcome = "scripted"
+            return event
+        refusal = Refusal(event, _REFUSALS[event]) if event in _REFUSALS else self._admit(seen)
+        if refusal:
+            seen.outcome = refusal.kind
+            return wire.refuse(refusal)
+        seen.outcome = event or "answered"
+        self._busy += 1
+        try:
+            if self.scenario.latency:
+                await asyncio.sleep(self.scenario.latency * self._random.uniform(0.5, 1.5))
+        finally:
+            self._busy -= 1
+        if event in FAULTS:
+            return await _fail(event, wire, request)
+        if event == "ungrounded" or not asked.search:
+            return wire.answer(asked, corpus.NOTHING)
+        return wire.answer(asked, corpus.search(seen.question, _day(asked), self.scenario.queries))
+
+    def _see(self, request: web.BaseRequest, body: dict[str, Any], asked: Asked) -> Seen:
+        # What follows a blank line is context, such as the claims of earlier nights.
+        question = asked.prompt.partition("\n\n")[0]
+        at, number = self._loop.time() - self._epoch, self._asked[asked.model, question]
+        seen = Seen(at, request.path, dict(request.headers), body, asked.model, question, asked.search, number)
+        if self._keep_requests:
+            self.requests.append(seen)
+        if self._keep_requests or self.scenario.fault_rate:
+            self._asked[asked.model, question] += 1
+        return seen
+
+    def _event(self, seen: Seen) -> str | web.Response | None:
+        if self.scenario.script and (event := self.scenario.script(seen)) is not None:
+            return event
+        if seen.number < 2 and self._random.random() < self.scenario.fault_rate:
+            return self._random.choice(FAULTS)
+        return None
+
+    def _admit(self, seen: Seen) -> Refusal | None:
+        scenario = self.scenario
+        if scenario.daily_quota is not None and self._served >= scenario.daily_quota:
+            return Refusal("daily_quota", 429, 36, scenario.daily_quota)
+        out_of_search = seen.search and scenario.search_quota is not None and self._searched >= scenario.search_quota
+        if out_of_search or (scenario.capacity is not None and self._busy >= scenario.capacity):
+            return Refusal("throttled", 429)
+        if scenario.rpm is not None:
+            start = seen.at - 60 if scenario.sliding else seen.at // 60 * 60
+            while self._window and self._window[0] < start:
+                self._window.popleft()
+            if len(self._window) >= scenario.rpm:
+                delay = (self._window[0] if scenario.sliding else start) + 60 - seen.at
+                return Refusal("rate_limit" if scenario.explained else "throttled", 429, delay, scenario.rpm)
+            self._window.append(seen.at)
+        self._served += 1
+        self._searched += seen.search
+        return None
+
+
+def _day(asked: Asked) -> date:
+    """The run's date is the first in the instruction."""
+    found = re.search(r"\d{4}-(0[1-9]|1[0-2])-\d\d", asked.instruction)
+    return date.fromisoformat(found[0]) if found else datetime.now(UTC).date()
+
+
+async def _fail(fault: str, wire: Wire, request: web.BaseRequest) -> web.Response:
+    if fault == "html":
+        return web.Response(status=502, content_type="text/html", text="<html><title>502 Bad Gateway</title></html>")
+    if fault == "cut":
+        return web.Response(content_type="application/json", text='{"candidates": [{"content": {"par')
+    if fault == "hang":
+        await asyncio.Future()
+    if fault == "reset" and request.transport:
+        request.transport.abort()
+    return wire.refuse(Refusal("server_error", int(fault) if fault.isdecimal() else 500))

@@ -1,0 +1,91 @@
+"""The items that one invocation will ask, kept in a temporary table and handed out a page at a time."""
+
+from collections.abc import Collection, Iterable
+
+from msgspec import Struct
+
+from pipeline.store.ledger import Ledger, State, turns
+from pipeline.store.tables import SHARD_SIZE
+
+_PAGE = 500
+
+
+class Item(Struct, gc=False):
+    """An item while it is being asked. The fields up to `error` mirror its state in the ledger."""
+
+    position: int
+    status: str
+    rank: int
+    best: int | None
+    error_kind: str | None
+    error: str | None
+    question: str
+    attempts: int
+    prompt: str | None = None
+    """The question with its context, if it has any."""
+    follows: int | None = None
+    turns: list[bytes] = []
+    """The paused turns that the next request continues; `follows` is the attempt of the last."""
+
+    def state(self) -> State:
+        return State(self.position, self.status, self.rank, self.best, self.error_kind, self.error)
+
+
+class Todo:
+    def __init__(self, ledger: Ledger, statuses: Collection[str], among: str | None = None) -> None:
+        """Chooses the listed items with these statuses, and only those in the temporary table `among`, if given."""
+        self._ledger = ledger
+        db = ledger.db
+        db.execute("CREATE TEMP TABLE todo (engine, position, PRIMARY KEY (engine, position)) WITHOUT ROWID")
+        marks = ", ".join("?" * len(statuses))
+        # The tallies say which shards need a look, so resuming a long run does not scan it.
+        with ledger.transaction():
+            ledger.tally()
+            db.execute(
+                f"""INSERT INTO todo SELECT engine, position
+                FROM (SELECT DISTINCT shard FROM tallies WHERE listed AND status IN ({marks})) k
+                CROSS JOIN states ON position BETWEEN k.shard * {SHARD_SIZE} AND (k.shard + 1) * {SHARD_SIZE} - 1
+                WHERE listed AND status IN ({marks}) {f"AND +position IN (SELECT position FROM {among})" if among else ""}""",
+                [*statuses, *statuses],
+            )
+        self.by_engine: dict[int, int] = dict(db.execute("SELECT engine, count(*) FROM todo GROUP BY 1"))
+        self.by_shard: dict[int, int] = dict(
+            db.execute(f"SELECT position / {SHARD_SIZE}, count(*) FROM todo GROUP BY 1")
+        )
+
+    @classmethod
+    def among(cls, ledger: Ledger, statuses: Collection[str], positions: Iterable[int]) -> "Todo":
+        ledger.db.execute("CREATE TEMP TABLE chosen (position INTEGER PRIMARY KEY)")
+        ledger.db.executemany("INSERT OR IGNORE INTO chosen VALUES (?)", ((position,) for position in positions))
+        return cls(ledger, statuses, "chosen")
+
+    def page(self, engine: int, after: int) -> list[Item]:
+        rows = self._ledger.db.execute(
+            """SELECT position, status, rank, best, error_kind, error, question,
+                (SELECT coalesce(max(attempt), 0) FROM attempts a WHERE a.position = t.position)
+            FROM todo t CROSS JOIN states USING (position) CROSS JOIN items USING (position)
+            WHERE t.engine = ? AND position > ? ORDER BY t.position LIMIT ?""",
+            (engine, after, _PAGE),
+        )
+        items = [Item(*row) for row in rows]
+        for item in items:
+            if item.attempts and item.status == "pending":
+                self._resume_turns(item)
+        return items
+
+    def _resume_turns(self, item: Item) -> None:
+        """A paused turn has been paid for, so an interrupted item goes on from it."""
+        attempts = self._ledger.attempts(item.position)
+        answered = [each for each in attempts if each.purpose != "probe" and each.error_kind is None]
+        if answered and answered[-1].purpose == "turn":
+            item.follows = answered[-1].attempt
+            item.turns = turns(attempts, item.follows)
+
+    def unsearched_answers(self, engine: int) -> int | None:
+        """How many answers the engine has given with no query and no source; None once any has shown one."""
+        ledger = self._ledger
+        if ledger.one("SELECT 1 FROM tallies WHERE engine = ? AND status = 'grounded'", engine):
+            return None
+        count = int(ledger.one("SELECT total(items) FROM tallies WHERE engine = ? AND status = 'ungrounded'", engine))
+        searched = "SELECT 1 FROM attempts CROSS JOIN states USING (position) WHERE searched AND engine = ?"
+        return None if count and ledger.one(searched, engine) else count
