@@ -12,10 +12,13 @@ from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
+import pipeline
 from pipeline.errors import InputError
 from pipeline.providers import provider
 from pipeline.providers.base import Ask, LoginError
 from pipeline.settings import Engine
+from pipeline.simulator import Scenario, Simulator
+from tests.support import write_list
 
 VERTEX = provider("vertex")
 
@@ -119,6 +122,17 @@ async def test_a_token_is_replaced_before_it_expires(issuer):
     issuer.lifetime = 60
     login = VERTEX.login(engine(project="p"))
     assert [await login.token(), await login.token()] == ["token-1", "token-2"]
+
+
+async def test_a_run_outlives_its_first_token(issuer, tmp_path):
+    def expire(seen):
+        return "bad_key" if len(simulator.requests) > 2 and seen.headers["Authorization"] == "Bearer token-1" else None
+
+    async with Simulator(Scenario(script=expire)) as simulator:
+        settings = {"model": "vertex:gemini-3.5-flash-lite", "project": "p", "base_url": simulator.url}
+        result = await pipeline.run(write_list(tmp_path / "list.txt", 8), store=tmp_path / "store", **settings)
+    assert (result.exit_code, result.summary.counts["grounded"], issuer.issued) == (0, 8, 2)
+    assert all(seen.path.startswith("/v1/projects/p/locations/global/") for seen in simulator.requests)
 
 
 async def test_revoked_credentials_stop_and_a_lost_connection_is_retried(issuer):

@@ -118,7 +118,8 @@ class Anthropic(BearerProvider):
         failures.discard("max_uses_exceeded")
         if response.error and not last:
             reply.fault = classify(200, {}, body)
-        elif failures and not (candidate.chunks or candidate.blocked or reply.paused):
+        elif failures and not (candidate.chunks or candidate.blocked):
+            # Even when paused: every retry would otherwise go on from the failed search.
             reply.fault = fault("search_error", f"The web search failed: {', '.join(sorted(failures))}.")
         return reply
 

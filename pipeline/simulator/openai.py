@@ -83,8 +83,9 @@ class ChatWire(_OpenAIErrors):
         annotations = [{"type": "url_citation", "url_citation": each} for each in links]
         message = {"role": "assistant", "content": text, "refusal": None, "annotations": annotations}
         usage = {"prompt_tokens": len(asked.prompt + asked.instruction) // 4, "completion_tokens": len(text) // 4}
+        reported = {"cost": 0.007 if asked.search else 0.0001} if "/" in asked.model else {}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
-        return web.json_response(response | {"choices": [choice], "usage": usage})
+        return web.json_response(response | {"choices": [choice], "usage": usage | reported})
 
 
 def _linked(findings: Findings) -> tuple[str, list[dict[str, Any]]]:

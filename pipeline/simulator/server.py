@@ -13,10 +13,12 @@ from aiohttp import web
 
 from pipeline.sending.transport import SIMULATED_HEADER
 from pipeline.simulator import corpus
+from pipeline.simulator.anthropic import AnthropicWire
 from pipeline.simulator.gemini import GeminiWire
+from pipeline.simulator.openai import ChatWire, ResponsesWire
 from pipeline.simulator.wire import Asked, Refusal, Wire
 
-PROTOCOLS: list[Wire] = [GeminiWire()]
+PROTOCOLS: list[Wire] = [GeminiWire(), ChatWire(), ResponsesWire(), AnthropicWire()]
 
 FAULTS = ("500", "503", "504", "html", "reset", "cut", "hang")
 _REFUSALS = {
