@@ -98,9 +98,9 @@ def parse(answer: str, cuts: Sequence[int] = ()) -> list[Block]:
             else:
                 anchors = _locate_lines(answer, token.content, starts, first)
             parent.pieces = [part for piece in _pieces(token.content, anchors) for part in _cut(piece, cuts)]
-        elif token.tag == "code":
-            parent.children.append(Block("pre", [Piece(token.content.rstrip("\n"), starts[first], starts[last], CODE)]))
-        else:
+        elif code := token.content.rstrip():
+            parent.children.append(Block("pre", [Piece(code, starts[first], starts[last], CODE)]))
+        elif token.tag == "hr":
             parent.children.append(Block("hr"))
     return stack[0].children
 

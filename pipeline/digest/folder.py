@@ -3,6 +3,7 @@
 Only files that Citewell wrote are ever replaced or deleted.
 """
 
+import errno
 import html
 import re
 import uuid
@@ -19,7 +20,6 @@ from msgspec import Struct
 from pipeline.digest import render
 from pipeline.digest.edition import read_edition, stem
 from pipeline.digest.words import Words
-from pipeline.errors import InputError
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.summary import Summary
 
@@ -58,7 +58,8 @@ def write_digest(store: Store, summary: Summary, out: Path) -> Path:
     page, markdown = _files(out, summary.run_id)
     for path in (page, markdown, out / "index.html", out / "feed.xml"):
         if path.is_file() and path.stat().st_size and not _is_ours(path):
-            raise InputError(f"{path} was not written by Citewell. Move it, or give the digest another folder.")
+            cure = "Move it, or give the digest another folder"
+            raise FileExistsError(errno.EEXIST, f"{path.name} is there, and Citewell did not write it. {cure}")
     edition, info = read_edition(store, summary), summary.info
     entry = Entry(
         run_id=info.run_id,

@@ -14,7 +14,7 @@ from pipeline.digest.words import Words
 _EXTERNAL = 'target="_blank" rel="noopener noreferrer"'
 _TAGS = ((CODE, "code"), (STRUCK, "s"), (ITALIC, "em"), (BOLD, "strong"))
 _SIGNS = ((ITALIC, "*"), (BOLD, "**"), (STRUCK, "~~"))
-_SPECIAL = re.compile(r"[\\`*_\[\]|~$]|^[#+=-]|(?<=\d)[.)](?= |$)|#$|!$|\{(?=[{%])")
+_SPECIAL = re.compile(r"[\\`*_\[\]|~$]|^[#+=-]|(?<=\d)[.)](?= |$)|#(?= *$)|!$|\{(?=[{%])")
 _ENTITY = re.compile(r"&(?=#?\w+;|$)")
 # Chat services and Markdown viewers make links and mentions out of plain text, whatever is escaped.
 _ACTIVE = re.compile(r"(?<=:)(?=//)|(?<=\b[wW]{3})(?=\.)|(?<=@)(?=[\w&])")
