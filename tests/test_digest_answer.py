@@ -160,6 +160,10 @@ def test_an_answer_of_repeats_shows_nothing_and_a_divided_span_is_cited_on_both_
     )
 
 
+def test_saying_that_nothing_is_new_is_no_news():
+    assert [body_of(text, repeats=["OLD"]).new_claims for text in ("Nothing new.", "Rates rose.")] == [0, 1]
+
+
 @pytest.mark.parametrize(
     "text",
     [">" * 5000 + " end", "- " * 500 + "end", "[" * 100_000 + "end", "*a " * 50_000 + "end", "![" * 3000 + "end"],
@@ -235,7 +239,8 @@ def test_folding_hides_no_new_text_and_loses_none(text, random):
     shown, folded = (Counter(letters(written(body, side))) for side in ("new", "old"))
     assert Counter(letters(written(compose(text, CHUNKS)))) <= shown + folded
     kept = {at for leaf in leaves(body.new.blocks) for piece in leaf.pieces for at in range(piece.start, piece.end)}
-    visible = {at for leaf in leaves(parse(text)) for piece in leaf.pieces for at in range(piece.start, piece.end)}
+    whole = leaves(compose(text, CHUNKS).new.blocks)
+    visible = {at for leaf in whole for piece in leaf.pieces for at in range(piece.start, piece.end)}
     for claim in claims:
         if not claim.first_seen:
             assert {at for at in range(claim.start, claim.end) if text[at] in "AcmeIt中文" and at in visible} <= kept

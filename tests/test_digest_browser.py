@@ -16,10 +16,12 @@ ACTIVE = "script, img, object, embed, form, video, base, [onerror], [onload], [o
 
 def hostile(url):
     return (
-        f"""</title></style></iframe>"'>]]><script>console.log("ran")</script><img src={url}/img onerror=console.log(1)>"""
+        f"""</title></style></iframe>"'>]]><script>console.log("ran")</script>"""
+        f"""<img src={url}/img onerror=console.log(1)>"""
         f"""<link rel=preconnect href={url}><link rel=prefetch href={url}/prefetch><base href={url}/>"""
         f"""<meta http-equiv=refresh content="0;url={url}/refresh"><form action={url}/form><button>go</button></form>"""
-        f"""<style>@import "{url}/css"; *{{background:url({url}/url)}}</style><style>*{{color:red;b:u\\72l({url})}}</style>"""
+        f"""<style>@import "{url}/css"; *{{background:url({url}/url)}}</style>"""
+        f"""<style>*{{color:red;b:u\\72l({url})}}</style>"""
         f"""<svg onload=console.log(1)><image href={url}/svg /><path fill="url({url}/fill#a)"/></svg>"""
         f"""<iframe src={url}/frame></iframe><a href="javascript:console.log(1)" ping={url}/ping>x</a> \x1b[31m\ufffe"""
         f""" ![i]({url}/markdown) [a]({url}/own) [b](javascript:console.log(1)) <{url}/auto> {{{{ 7 * 7 }}}}"""

@@ -26,6 +26,7 @@ _MARKER = re.compile(rf"{CITATION}|[(（](?:\w{{2,10}}[:：] ?)?(?:{_LINK}(?:[,;
 _TARGET = re.compile(rf"(?:\]\(|[(（：]|: ?)({_ADDRESS})[)）]")
 # Between a claim and its marker: other markers, and a word such as "Source:".
 _GAP = re.compile(rf"(?>{_LINK}|\[[\d, ]+\]|\w{{2,10}}[:：]|and |[\W_]){{0,60}}")
+_NO_NEWS = re.compile(r"\W*(?:nothing new|没有新消息)\W*", re.IGNORECASE)
 # A citation reads better after the full stop than before it.
 _TAIL = re.compile(r"[*_]*(?:[.,](?!\w)|[!?;。！？，；])+[”’」』]*")
 
@@ -155,7 +156,7 @@ def compose(
         unplaced=[source for source in rest if source.number in cited or source.number in linked],
         uncited=[source for source in rest if source.number not in cited and source.number not in linked],
         sources=sources,
-        new_claims=sum(not claim.first_seen for claim in claims),
+        new_claims=sum(not (claim.first_seen or _NO_NEWS.fullmatch(text, claim.start, claim.end)) for claim in claims),
         folded_claims=sum(
             bisect_left(folded, claim.start) < bisect_left(folded, claim.end) for claim in claims if claim.first_seen
         ),

@@ -23,6 +23,7 @@ _STYLES = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
 # Past these, parsing is slow or drops text, and the answer is shown as plain lines instead.
 _MAX_NESTING = 20
 _MAX_SIGNS = 8000
+_MAX_WORK = 500_000_000
 _MAX_TOKENS = 30_000
 _SIGN = re.compile(r"[\n\\`*_~\[<&|]")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
@@ -68,9 +69,10 @@ def parse(answer: str, cuts: Sequence[int] = ()) -> list[Block]:
     """The blocks of an answer. No piece but code or an entity reaches across one of the sorted offsets in `cuts`."""
     starts = [0, *(found.end() for found in re.finditer(r"\r\n?|\n", answer)), len(answer)]
     answer = answer.replace("\0", "\ufffd")
-    tokens = _parser().parse(answer) if len(_SIGN.findall(answer)) <= _MAX_SIGNS else []
+    signs = len(_SIGN.findall(answer))
+    tokens = _parser().parse(answer) if signs <= _MAX_SIGNS and signs * len(answer) <= _MAX_WORK else []
     if not tokens or len(tokens) > _MAX_TOKENS or any(token.level >= _MAX_NESTING - 1 for token in tokens):
-        lines = re.finditer(r"\S[^\r\n]*", answer)
+        lines = re.finditer(r"\S[^\r\n]*" if len(starts) <= _MAX_SIGNS else r"(?s)\S.*", answer)
         return [Block("p", list(_cut(Piece(line[0], line.start(), line.end()), cuts))) for line in lines]
     stack = [Block("")]
     cursor = row_end = 0

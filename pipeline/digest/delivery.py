@@ -38,6 +38,7 @@ _LOGGERS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
 
 class _Progress(Struct):
     grade: int
+    is_update: bool = False
     messages: int = 0
     done: bool = False
 
@@ -68,12 +69,10 @@ def deliver(store: Store, summary: Summary) -> str | None:
             for number, (url, service) in enumerate(targets.items(), 1):
                 key = hashlib.pbkdf2_hmac("sha256", os.fsencode(url), sent.salt.encode(), 50_000).hex()
                 if key not in sent.targets or sent.targets[key].grade < edition.grade:
-                    is_update = key in sent.targets and sent.targets[key].messages > 0
-                    sent.targets[key] = _Progress(edition.grade)
-                else:
-                    is_update = False
+                    earlier = sent.targets.get(key, _Progress(0))
+                    sent.targets[key] = _Progress(edition.grade, earlier.is_update or earlier.messages > 0)
                 progress = sent.targets[key]
-                for _ in _send(service, edition, progress, is_update):
+                for _ in _send(service, edition, progress):
                     write_whole(path, msgspec.json.encode(sent))
                 if not progress.done:
                     failed.append(f"URL {number} ({service.service_name})")
@@ -124,14 +123,14 @@ def _targets(variable: str) -> dict[str, "NotifyBase"]:
     return targets
 
 
-def _send(service: "NotifyBase", edition: Edition, progress: _Progress, is_update: bool) -> Iterator[None]:
+def _send(service: "NotifyBase", edition: Edition, progress: _Progress) -> Iterator[None]:
     """Sends the messages that have not arrived yet, and yields after each that does."""
     from apprise import Apprise, NotifyFormat
     from apprise.plugins.email import NotifyEmail
 
     if progress.done:
         return
-    tags = [key for key, applies in (("simulated_tag", edition.summary.simulated), ("updated", is_update)) if applies]
+    tags = ["simulated_tag"] * edition.summary.simulated + ["updated"] * progress.is_update
     title = "".join(f"[{edition.words(tag)}] " for tag in tags) + printable(one_line(edition.title, 80))
     title += f" · {edition.summary.info.run_date}"
     if isinstance(service, NotifyEmail) and service.resolve_format(NotifyFormat.HTML) == NotifyFormat.HTML:

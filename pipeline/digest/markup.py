@@ -18,7 +18,7 @@ _SPECIAL = re.compile(r"[\\`*_\[\]|~$]|^[#+=-]|(?<=\d)[.)](?= |$)|#(?= *$)|!$|\{
 _ENTITY = re.compile(r"&(?=#?\w+;|$)")
 # Chat services and Markdown viewers make links and mentions out of plain text, whatever is escaped.
 _ACTIVE = re.compile(r"(?<=:)(?=//)|(?<=\b[wW]{3})(?=\.)|(?<=@)(?=[\w&])")
-_CHAT_MARKUP = re.compile(r"(?<=<)(?=\S)|(?<=\])(?=\()|(?<=([*_~|`]))(?=\1)")
+_CHAT_MARKUP = re.compile(r"(?<=<)|(?<=\])(?=\()|(?<=([*_~|`]))(?=\1)")
 _EDGES = re.compile(r"(\W*)(.*\w|)(\W*)", re.DOTALL)
 
 
