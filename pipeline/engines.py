@@ -7,6 +7,7 @@ import msgspec
 
 from pipeline.errors import InputError
 from pipeline.providers import PROVIDERS, provider
+from pipeline.providers.base import Ask
 from pipeline.settings import IDENTITY, Engine, Job, ModelSettings, ModelTable
 
 _COMMON = {"base_url", "key_env", "allow_http", "instruction", "language", "generation", "extra_body"}
@@ -26,6 +27,8 @@ def engines_of(job: Job) -> list[Engine]:
         unused -= understood
         inherited = {name: value for name, value in shared.items() if name in understood}
         engine = Engine(provider=service, model=model, **inherited | _given(table))
+        # Settings that no request can be built from are refused before anything is planned.
+        provider(service).request(engine, Ask("", "", search=True))
         if engines.setdefault(engine.label, engine) != engine:
             raise InputError(f"{table.name} is listed twice with different settings. Compare those in two runs.")
     if unused:

@@ -41,7 +41,7 @@ def estimate(store: Store, job: Job, own: Summary | None, items: Sequence[tuple[
     return estimates
 
 
-def describe(estimates: Sequence[Estimate], budget: float, spent: float) -> list[str]:
+def describe(estimates: Sequence[Estimate], budget: float, own: Summary | None) -> list[str]:
     lines = []
     for each in estimates:
         lines.append(
@@ -53,7 +53,10 @@ def describe(estimates: Sequence[Estimate], budget: float, spent: float) -> list
                 f"{each.model} has no known price. Unless it reports its cost, the budget counts it at the highest "
                 "known price. The job's [prices] table can set it."
             )
-    total, room = sum(each.items * each.each_usd for each in estimates), max(budget - spent, 0)
+    total, room = (
+        sum(each.items * each.each_usd for each in estimates),
+        max(budget - (own.charged_usd if own else 0), 0),
+    )
     if total > room:
         reached = int(sum(each.items for each in estimates) * room / total)
         lines.append(

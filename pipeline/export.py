@@ -21,6 +21,7 @@ from pipeline.settings import Engine
 from pipeline.store.layout import Store, sync
 from pipeline.store.summary import Summary
 from pipeline.store.tables import TABLES
+from pipeline.text import defused
 from pipeline.views import add_views
 
 if TYPE_CHECKING:
@@ -42,8 +43,6 @@ _SCRATCH = """
     CREATE TABLE sources (answer_id, packed);
 """
 _pack, _unpack = msgspec.msgpack.encode, msgspec.msgpack.decode
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r" *(?:-|[+-][$€£]?[.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?%?) *")
 
 
 class Source(msgspec.Struct, gc=False):
@@ -224,17 +223,12 @@ def _text(value: Any, kind: type) -> str:
     return repr(value) if type(value) is float else as_text(value)
 
 
-def _defused(text: str) -> str:
-    """CSV cannot mark a cell as text, so one that a spreadsheet would run gets an apostrophe in front."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
 def _write_csv(path: Path, columns: Columns, rows: Rows) -> None:
     # Excel reads UTF-8 only after a byte order mark.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(_defused, columns))
-        writer.writerows(map(_defused, map(_text, row, columns.values())) for row in rows)
+        writer.writerow(map(defused, columns))
+        writer.writerows(map(defused, map(_text, row, columns.values())) for row in rows)
 
 
 def _write_jsonl(path: Path, columns: Columns, rows: Rows) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from pipeline.errors import InputError
+from pipeline.hosts import key_may_follow
 from pipeline.settings import Job, ModelTable, Price, Questions
 from pipeline.store.layout import safe_name
 
@@ -36,12 +37,14 @@ def load_job(source: Source, **options: Any) -> Job:
     else:
         given = _absolute({"list": os.fspath(source)}, Path.cwd())
     options = checked_options(options)
-    if isinstance(given.get("model"), list):
-        # An option also wins over what a [[model]] table says.
-        given["model"] = [
-            {key: value for key, value in entry.items() if key not in options} if isinstance(entry, dict) else entry
-            for entry in given["model"]
-        ]
+    # A key that the file names belongs to the endpoint that the file gives it, whatever --base-url says.
+    for table in [each for each in given.get("model", ()) if isinstance(each, dict)] + [given]:
+        own_url = table.get("base_url", given.get("base_url"))
+        tied = own_url or table is not given
+        if tied and "base_url" in options and not key_may_follow(own_url, options["base_url"]):
+            table.pop("key_env", None)
+        for name in options:
+            table.pop(name, None)
     job = _convert(given | options)
     if not (job.list or job.questions or job.sections):
         raise InputError(f"{source if not isinstance(source, Job) else 'The job'} has no questions. "

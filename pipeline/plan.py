@@ -67,8 +67,6 @@ class Plan:
         changed = fingerprint is None or fingerprint != self._ledger.get("fingerprint")
         if changed:
             self.stage()
-            if not (self._job.limit or self._job.replace):
-                self._refuse_mass_unlisting()
         with self._ledger.transaction():
             self._db.executemany(
                 """INSERT INTO engines (identity, settings) VALUES (?, ?)
@@ -123,6 +121,8 @@ class Plan:
                     WHERE wanted.seq = found.seq"""
                 )
         self._report_lists()
+        if not (self._job.limit or self._job.replace):
+            self._refuse_mass_unlisting()
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         encode, number = msgspec.json.encode, 0
@@ -153,7 +153,8 @@ class Plan:
         for same in ("source", "question"):
             clash = db.execute(
                 f"""SELECT question_id, group_concat(source || ':' || line) FROM rows
-                WHERE own_id AND question_id IN twice GROUP BY question_id, {same} HAVING count(*) > 1 ORDER BY min(n)"""
+                WHERE own_id AND question_id IN twice GROUP BY question_id, {same}
+                HAVING count(*) > 1 ORDER BY min(n)"""
             ).fetchone()
             if clash:
                 places = sorted(tuple(map(int, place.split(":"))) for place in clash[1].split(","))[:5]

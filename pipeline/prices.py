@@ -75,5 +75,5 @@ class Prices:
 
 
 def _forms(name: str) -> tuple[str, ...]:
-    bare = name.rpartition("/")[2]
+    bare = name.rpartition("/")[2].removesuffix(":online")
     return name, bare, _SNAPSHOT.sub("", bare)

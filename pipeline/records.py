@@ -50,6 +50,10 @@ class Candidate(Struct, gc=False):
     invalid_indices: int = 0
     search_suggestions: str | None = None
 
+    def size(self) -> int:
+        """About how many bytes it takes in a table."""
+        return len(self.text) + len(self.search_suggestions or "") + 300 * (len(self.chunks) + len(self.supports))
+
     def status(self, with_search: bool) -> str:
         if self.blocked:
             return "blocked"

@@ -13,6 +13,7 @@ import msgspec
 from pipeline.engines import engines_of, understood_by
 from pipeline.errors import InputError
 from pipeline.estimate import describe, estimate
+from pipeline.hosts import key_may_follow
 from pipeline.job import Source, checked_options, load_job
 from pipeline.plan import Plan
 from pipeline.records import STATUSES
@@ -20,13 +21,14 @@ from pipeline.schedule import new_run
 from pipeline.sending.endpoint import Endpoint, resolve_all
 from pipeline.sending.runner import Progress, Runner, refuse_real_endpoints
 from pipeline.settings import ENDPOINT, SENDING, Engine, Job, RunInfo
-from pipeline.store.layout import Store
+from pipeline.store.layout import Store, write_whole
 from pipeline.store.ledger import Ledger
 from pipeline.store.opening import Where, locate_run
 from pipeline.store.publish import locked, recover, writable
 from pipeline.store.summary import Summary
 from pipeline.store.todo import Todo
 from pipeline.store.writer import off_loop
+from pipeline.views import script
 
 log = logging.getLogger("citewell")
 
@@ -69,8 +71,14 @@ async def run(source: Source, *, on_progress: OnProgress = None, **options: Any)
     store, engines = Store(job.store), engines_of(job)
     await _check(store, job, engines)
     store.create()
+    _write_views(store)
     await off_loop(recover, store)
     fresh = new_run(job, store)
+    if store.table("answers", fresh.run_id).exists() and not store.ledger(fresh.run_id).exists():
+        raise InputError(
+            f"Run {fresh.run_id} has tables but no ledger, so its answers would be paid for again and overwritten. "
+            f"Restore {store.ledger(fresh.run_id)}, or use --run NEW."
+        )
     with ExitStack() as stack:
         ledger = await off_loop(stack.enter_context, _writing(store, fresh.run_id))
         todo = await off_loop(_plan, ledger, job, engines, fresh)
@@ -107,6 +115,13 @@ async def rerun(
             for number, engine in engines.items():
                 ledger.save_engine(number, engine)
         return await _finish(await _ask(ledger, todo, on_progress), found)
+
+
+def _write_views(store: Store) -> None:
+    path, text = store.path / "views.sql", script(store.path).encode(errors="surrogateescape")
+    with store.writing():
+        if not path.exists() or path.read_bytes() != text:
+            write_whole(path, text)
 
 
 @contextmanager
@@ -153,7 +168,8 @@ def _choose(ledger: Ledger, statuses: Collection[str], where: str | None) -> Tod
 def _redirected(engine: Engine, changes: dict[str, Any]) -> Engine:
     names = understood_by(engine.provider).intersection(ENDPOINT, changes)
     # The key that was named for one endpoint must not follow the run to another.
-    unset = {"key_env": None} if changes.get("base_url", engine.base_url) != engine.base_url else {}
+    moved = "base_url" in changes and not key_may_follow(engine.base_url, changes["base_url"])
+    unset = {"key_env": None} if moved else {}
     return msgspec.structs.replace(engine, **unset | {name: changes[name] for name in names})
 
 
@@ -164,7 +180,7 @@ async def _ask(ledger: Ledger, todo: Todo, on_progress: OnProgress) -> Result:
     if not all(endpoint.loopback for endpoint in endpoints):
         store.create(simulated=False)
     estimates = estimate(store, job, before, [(engines[number], todo.by_engine[number]) for number in numbers])
-    for line in describe(estimates, job.budget, before.charged_usd):
+    for line in describe(estimates, job.budget, before):
         log.info("%s", line)
     runner = Runner(ledger, todo, before, on_progress)
     try:

@@ -123,7 +123,7 @@ class Job(ModelSettings, kw_only=True):
 
     title: str | None = None
     digest: Name | None = None
-    digest_url: Name | None = None
+    digest_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     notify_env: Name | None = None
     categories: Name | None = None
 

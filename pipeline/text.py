@@ -4,11 +4,18 @@ import re
 
 # C0 and C1 controls start terminal escapes; the bidirectional overrides reorder what is shown.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r" *(?:-|[+-][$€£]?[.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?%?) *")
 
 
 def printable(text: str) -> str:
     """The text with nothing that a terminal would act on. Tabs and line feeds stay."""
     return _CONTROLS.sub("\ufffd", text.replace("\r\n", "\n"))
+
+
+def defused(text: str) -> str:
+    """CSV cannot mark a cell as text, so one that a spreadsheet would run gets an apostrophe in front."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def one_line(text: str, limit: int) -> str:
@@ -23,6 +30,8 @@ def counted(number: int, noun: str) -> str:
 def dollars(amount: float | None) -> str:
     if amount is None:
         return "unknown"
+    if 0 < amount < 0.0001:
+        return "<$0.0001"
     return f"${amount:,.4f}" if 0 < amount < 0.01 else f"${amount:,.2f}"
 
 

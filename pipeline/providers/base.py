@@ -60,6 +60,10 @@ class Provider(ABC):
     def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> Fault:
         return classify(status, headers, body)
 
+    def always_searches(self, engine: Engine) -> bool:
+        """Whether the model cannot be asked without search, and so has no fallback."""
+        return False
+
     def follow_up(self, request: dict[str, Any], turns: Sequence[bytes]) -> dict[str, Any]:
         """The request that continues paused turns. Only a provider whose replies can pause has one."""
         raise NotImplementedError

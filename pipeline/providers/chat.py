@@ -53,6 +53,9 @@ class Chat(BearerProvider):
         # An OpenAI project may log by default. Other services refuse the field.
         return with_generation(engine, {"store": False} if host == urlsplit(OPENAI).hostname else {}, body)
 
+    def always_searches(self, engine: Engine) -> bool:
+        return "-search-" in engine.model or engine.model.startswith("perplexity/")
+
     def read(self, body: bytes, earlier: Sequence[bytes] = ()) -> Reply:
         return read_reply(body)
 

@@ -121,7 +121,7 @@ def read_reply(body: bytes) -> Reply:
 
 
 def _candidate(wire: _Candidate) -> Candidate:
-    parts = enumerate(wire.content and wire.content.parts or ())
+    parts = enumerate((wire.content and wire.content.parts) or ())
     placer = Placer({index: part.text for index, part in parts if part and part.text and not part.thought})
     reason = wire.finish_reason
     candidate = Candidate(placer.answer, reason, bool(placer.answer) and reason not in _COMPLETE, reason in _FILTERS)

@@ -1,6 +1,5 @@
 """Which URL, key and proxy an engine uses. A key goes only to its own endpoint, and appears nowhere else."""
 
-import ipaddress
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -9,6 +8,7 @@ from urllib.parse import quote, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from pipeline.errors import InputError
+from pipeline.hosts import is_loopback
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Login
 from pipeline.settings import Engine
@@ -31,13 +31,6 @@ class Endpoint:
     @property
     def origin(self) -> str:
         return "{}://{}".format(*urlsplit(self.url))
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def check_base_url(engine: Engine) -> None:

@@ -93,7 +93,7 @@ class Governor:
         self._opening, self._served_since_cut = False, True
         # A limit that is not being used has not been tested.
         if self.in_flight >= self.limit / 2:
-            self.limit += 0.5 if self._growing_fast else 0.5 / max(self.limit, 4)
+            self.limit += 0.5 if self._growing_fast else 0.5 / max(self.limit, 8)
 
     def pause(self, until: float) -> None:
         self.paused_until = max(self.paused_until, until)

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from functools import partial
 
 from pipeline import prompts
+from pipeline.providers import provider
 from pipeline.records import Action, Fault, rank
 from pipeline.sending import stops
 from pipeline.sending.budget import Meter
@@ -52,6 +53,7 @@ class Lane:
         self._clock = asyncio.get_running_loop().time
         self._progress_at = self._clock()
         self._patience = _LONGEST_QUOTA_WAIT if self._job.wait_for_quota else self._job.max_wait
+        self._falls_back = not (self._job.no_fallback or provider(engine.provider).always_searches(engine))
         self._search_down: Fault | None = None
         self._next_trial = math.inf
         self._unsearched: int | None = None
@@ -99,7 +101,7 @@ class Lane:
     async def _work(self, item: Item, ticket: Ticket, done: Callable[[Item], None]) -> None:
         try:
             fault = await self._tries(item, ticket, None, self._job.max_attempts)
-            may_fall_back = not self._job.no_fallback and item.rank < rank("fallback")
+            may_fall_back = self._falls_back and item.rank < rank("fallback")
             if fault and fault.action is not Action.FAIL and may_fall_back:
                 fault = await self._tries(item, None, fault, _FALLBACK_TRIES)
             if fault and item.rank <= rank("failed"):
@@ -223,7 +225,7 @@ class Lane:
     async def search_is_down(self, cause: Fault) -> None:
         if self._search_down:
             return
-        if self.left <= _MOST_FALLBACKS and not self._job.no_fallback:
+        if self.left <= _MOST_FALLBACKS and self._falls_back:
             notice = stops.search_down(cause, "The rest is asked without search and labelled `fallback`.")
             log.warning("%s: %s", self.engine.label, notice.message)
             self._search_down = Fault(notice.kind, Action.FALL_BACK, cause.message)

@@ -11,17 +11,17 @@ import zstandard
 from pipeline import prompts
 from pipeline.prices import Prices
 from pipeline.providers import provider
-from pipeline.providers.base import Ask
 from pipeline.providers.faults import fault
 from pipeline.records import Action, Fault, Reply
 from pipeline.sending.endpoint import Endpoint
 from pipeline.sending.gate import Gate, Line, Ticket
-from pipeline.sending.transport import PROMPT_MARK, Exchange, Transport, build_request, fill
+from pipeline.sending.transport import Exchange, Transport
 from pipeline.settings import Engine, RunInfo
 from pipeline.store.ledger import Attempt, Ledger
 from pipeline.store.publish import Publisher
 from pipeline.store.todo import Item
 from pipeline.store.writer import Writer
+from pipeline.wire import fill, template
 
 _MOST_TURNS = 5
 _INTERRUPTED = Fault("interrupted", Action.STOP, "The run was interrupted before the answer came")
@@ -38,14 +38,6 @@ class Shared:
     gate: Gate
     check_kind: Callable[[Exchange], Fault | None]
     """A fault if the exchange is simulated and the store real, or the other way round."""
-
-
-def template(engine: Engine, run: RunInfo, search: bool, probe: bool = False) -> bytes:
-    window = (run.window_start, run.window_end) if run.window_start and run.window_end else None
-    ask = Ask(PROMPT_MARK, prompts.instruction(engine, run, search), search, window)
-    if probe and not search:
-        ask = msgspec.structs.replace(ask, instruction="Be brief.")
-    return msgspec.json.encode(build_request(engine, ask))
 
 
 class Sender:
@@ -110,6 +102,7 @@ class Sender:
             react(exchange, ticket, search, probe)
 
             error_kind, message = (exchange.fault.kind, exchange.fault.message) if exchange.fault else (None, None)
+            tokens: tuple[int | None, int | None, int | None]
             tokens = (reply.input_tokens, reply.output_tokens, reply.thought_tokens) if reply else (None, None, None)
             attempt = Attempt(
                 item.position, item.attempts, purpose, search, exchange.status, error_kind, message, cost, charge,
@@ -144,5 +137,5 @@ class Sender:
             item.error_kind, item.error = "blocked", f"Refused by the model's filters ({reason})"
         else:
             item.error_kind, item.error = (cause.kind, cause.message) if cause else (None, None)
-        self._shared.publisher.keep(item.position, item.attempts, reply, len(exchange.body or b""))
+        self._shared.publisher.keep(item.position, item.attempts, reply)
         return True

@@ -1,22 +1,19 @@
 """One HTTP exchange. Whatever goes wrong comes back as a Fault, and no secret comes back at all."""
 
 import asyncio
-from typing import Any
 
 import aiohttp
-import msgspec
 from msgspec import Struct
 from yarl import URL
 
 from pipeline.providers import provider
-from pipeline.providers.base import Ask, LoginError
+from pipeline.providers.base import LoginError
 from pipeline.providers.faults import fault
 from pipeline.records import Fault, Reply
 from pipeline.sending.endpoint import Endpoint, redact, secret_forms
 from pipeline.settings import Engine
 
 SIMULATED_HEADER = "X-Citewell-Simulated"
-PROMPT_MARK = "\x00prompt\x00"
 _LARGEST_BODY = 16 * 2**20
 _CONNECT_SECONDS = 20
 
@@ -45,16 +42,6 @@ def new_session() -> aiohttp.ClientSession:
 def default_timeout(engine: Engine) -> float:
     """The flex tier may hold a request for a quarter of an hour."""
     return 900 if engine.service_tier == "flex" else 120
-
-
-def build_request(engine: Engine, ask: Ask) -> dict[str, Any]:
-    request = provider(engine.provider).request(engine, ask)
-    return request | engine.extra_body if ask.search else request
-
-
-def fill(template: bytes, prompt: str) -> bytes:
-    """The request that was built with PROMPT_MARK, for this prompt."""
-    return template.replace(b'"\\u0000prompt\\u0000"', msgspec.json.encode(prompt))
 
 
 class Transport:

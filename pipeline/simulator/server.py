@@ -22,12 +22,15 @@ PROTOCOLS: list[Wire] = [GeminiWire(), ChatWire(), ResponsesWire(), AnthropicWir
 
 FAULTS = ("500", "503", "504", "html", "reset", "cut", "hang")
 _REFUSALS = {
-    "bad_key": 401,
-    "unknown_model": 404,
-    "bad_request": 400,
-    "search_refused": 400,
-    "throttled": 429,
-    "daily_quota": 429,
+    refusal.kind: refusal
+    for refusal in (
+        Refusal("bad_key", 401),
+        Refusal("unknown_model", 404),
+        Refusal("bad_request", 400),
+        Refusal("search_refused", 400),
+        Refusal("throttled", 429),
+        Refusal("daily_quota", 429, 36, 20),
+    )
 }
 
 
@@ -118,7 +121,7 @@ class Simulator:
         if isinstance(event, web.Response):
             seen.outcome = "scripted"
             return event
-        refusal = Refusal(event, _REFUSALS[event]) if event in _REFUSALS else self._admit(seen)
+        refusal = _REFUSALS[event] if event in _REFUSALS else self._admit(seen)
         if refusal:
             seen.outcome = refusal.kind
             return wire.refuse(refusal)

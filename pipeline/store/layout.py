@@ -15,7 +15,7 @@ import re
 import sqlite3
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -122,6 +122,17 @@ class Store:
         from filelock import FileLock
 
         return FileLock(self.work("locks") / f"{name}.lock", thread_local=False)
+
+    def sweep_snapshots(self) -> None:
+        """Deletes the snapshots of readers that died. The caller holds the publish lock."""
+        import shutil
+
+        from filelock import FileLock
+
+        for folder in self.work("snapshots").iterdir():
+            # A lock that is held times out, which is an OSError.
+            with suppress(OSError), FileLock(folder / "lock", blocking=False):
+                shutil.rmtree(folder, ignore_errors=True)
 
     @contextmanager
     def writing(self) -> Iterator[None]:

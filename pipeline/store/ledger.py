@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import msgspec
 
 from pipeline.errors import InputError
+from pipeline.records import Reply
 from pipeline.settings import Engine, RunInfo
 from pipeline.store.layout import Store
 from pipeline.store.summary import Spending, Summary, count_statuses
@@ -163,7 +164,7 @@ class Ledger:
 
     def record(self, attempts: Sequence[Attempt], states: Sequence[State]) -> None:
         """Commits attempts together with what they made of their items."""
-        shards = {(row[0] // SHARD_SIZE, 1) for row in chain(attempts, states)}
+        shards = {(row.position // SHARD_SIZE, 1) for rows in (attempts, states) for row in rows}
         with self.transaction():
             self._insert("attempts", attempts)
             self._insert(
@@ -242,6 +243,17 @@ def turns(attempts: Iterable[Attempt], last: int) -> list[bytes]:
         bodies.insert(0, zstandard.decompress(by_number[number].body or b""))
         number = by_number[number].follows
     return bodies
+
+
+def read_answer(ledger: Ledger, engine: Engine, position: int, attempt: int) -> Reply | None:
+    """None if the stored response cannot be read."""
+    from pipeline.providers import provider
+
+    *earlier, body = turns(ledger.attempts(position), attempt)
+    try:
+        return provider(engine.provider).read(body, earlier)
+    except Exception:
+        return None
 
 
 def try_lock(store: Store, name: str, seconds: float = 0) -> "BaseFileLock | None":

@@ -1,10 +1,12 @@
 """From what a user names to a store and a run. Whatever a crash left unpublished is published first."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
+from pipeline.errors import InputError
 from pipeline.store.layout import Store
-from pipeline.store.summary import Summary, find_run
+from pipeline.store.summary import Summary, find_run, find_runs, read_summaries
 
 Where = str | os.PathLike[str] | None
 
@@ -32,3 +34,15 @@ def locate(run: Where, store: Where) -> tuple[Store, str | None]:
 def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
     found, name = locate(run, store)
     return found, find_run(found, name)
+
+
+def locate_runs(runs: Sequence[Where], store: Where, whole_jobs: bool) -> tuple[Store, list[Summary]]:
+    """The named runs, or with none named all, oldest first. A job is its newest run, or with `whole_jobs` each."""
+    places = [locate(run, store) for run in ([runs] if isinstance(runs, str) else runs)]
+    if not places:
+        found = open_store(store)
+        return found, read_summaries(found)
+    if len({found.path for found, _ in places}) > 1:
+        raise InputError("These jobs are in different stores. Take one store at a time.")
+    chosen = (each for found, name in places for each in find_runs(found, name or "")[0 if whole_jobs else -1 :])
+    return places[0][0], sorted({each.run_id: each for each in chosen}.values(), key=Summary.age_order)

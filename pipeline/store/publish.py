@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("citewell")
 
-# Bodies whose parsed form waits in memory for its shard. Beyond this, the publisher parses them again.
+# Parsed replies that wait in memory for their shard. Beyond this, the publisher parses them again.
 _KEPT_BYTES = 28 * 2**20
 
 
@@ -54,8 +54,9 @@ class Publisher:
         if recent := self.__dict__.pop("recent", None):
             recent.close()
 
-    def keep(self, position: int, attempt: int, reply: Reply, size: int) -> None:
-        if self._kept < _KEPT_BYTES:
+    def keep(self, position: int, attempt: int, reply: Reply) -> None:
+        if self._kept < _KEPT_BYTES and position not in self._parsed:
+            size = sum(candidate.size() for candidate in reply.candidates)
             self._parsed[position] = (attempt, reply, size)
             self._kept += size
 
@@ -80,7 +81,7 @@ class Publisher:
 
         with Ledger(self._store, self._run_id) as ledger:
             summary = ledger.summary()
-        facts = summary.facts()
+        facts = summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}
         part = PartWriter("runs", self._run_id, self._store.work("staging", self._run_id) / "runs")
         part.rows.append(tuple(facts[column] for column in list(TABLES["runs"])[1:]))
         part.close()

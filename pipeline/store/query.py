@@ -9,7 +9,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import duckdb
-from filelock import FileLock, Timeout
+from filelock import FileLock
 
 from pipeline.store.layout import Store
 from pipeline.store.tables import TABLES
@@ -50,7 +50,7 @@ def _snapshot(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack)
     """Hard links, taken under the publish lock, so that a long query never holds up a run."""
     files: dict[str, list[str]] = {table: [] for table in TABLES}
     with store.lock("publish"):
-        sweep_snapshots(store)
+        store.sweep_snapshots()
         folder = tempfile.mkdtemp(dir=store.work("snapshots"))
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         cleanup.enter_context(FileLock(Path(folder, "lock"), thread_local=False))
@@ -59,13 +59,6 @@ def _snapshot(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack)
                 files[table].append(f"{folder}/{table}-{number}.parquet")
                 os.link(part, files[table][-1])
     return files
-
-
-def sweep_snapshots(store: Store) -> None:
-    """Deletes the snapshots of readers that died. The caller holds the publish lock."""
-    for folder in store.work("snapshots").iterdir():
-        with suppress(Timeout, OSError), FileLock(folder / "lock", blocking=False):
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _literal(path: str) -> str:

@@ -6,10 +6,9 @@ from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.providers import provider
 from pipeline.records import Candidate, Reply
 from pipeline.settings import Engine, RunInfo
-from pipeline.store.ledger import Ledger, turns
+from pipeline.store.ledger import Ledger, read_answer
 from pipeline.store.parquet import PartWriter
 from pipeline.store.tables import SHARD_SIZE, answer_id
 
@@ -27,14 +26,6 @@ _ITEMS = """SELECT position, engine, listed, status, best, error_kind, error, it
 _ATTEMPTS = """SELECT position, attempt, purpose, with_search, http_status, error_kind, error, cost, started_at,
     latency_ms, input_tokens, output_tokens, thought_tokens
     FROM attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"""
-
-
-def read_answer(ledger: Ledger, engine: Engine, position: int, attempt: int) -> Reply | None:
-    *earlier, body = turns(ledger.attempts(position), attempt)
-    try:
-        return provider(engine.provider).read(body, earlier)
-    except Exception:
-        return None
 
 
 class ShardWriter:
@@ -90,7 +81,8 @@ class ShardWriter:
             key = answer_id(self._run.run_id, position, best or 0, index)
             if reply and reply.candidates:
                 status = candidate.status(with_search)
-                size += self._add_children(key, candidate, question if listed and status == "grounded" else None)
+                size += candidate.size()
+                self._add_children(key, candidate, question if listed and status == "grounded" else None)
             self._parts["answers"].rows.append(
                 (
                     key, item_id, self._run.run_date, position, list_row, question_id, question, fields, cells,
@@ -103,12 +95,10 @@ class ShardWriter:
             spent = (None, None, None, None)
         return size
 
-    def _add_children(self, key: str, candidate: Candidate, claims_of: str | None) -> int:
+    def _add_children(self, key: str, candidate: Candidate, claims_of: str | None) -> None:
         parts = self._parts
         parts["queries"].add(key, list(enumerate(candidate.queries)))
         parts["chunks"].add(key, candidate.chunks)
         parts["supports"].add(key, candidate.supports)
         if self._recent and claims_of:
             parts["claims"].add(key, self._recent.mark(claims_of, candidate))
-        rows = len(candidate.chunks) + len(candidate.supports)
-        return len(candidate.text) + len(candidate.search_suggestions or "") + 300 * rows

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from datetime import date, datetime
 from pathlib import Path
 
 import msgspec
@@ -62,16 +63,20 @@ class Summary(Struct):
     def charged_usd(self) -> float:
         return sum(model.charged_usd for model in self.spending.values())
 
-    def facts(self) -> dict[str, object]:
-        """The row of the `runs` table."""
+    def age_order(self) -> tuple[date, datetime]:
+        return self.info.run_date, self.info.created_at
+
+    def as_dict(self) -> dict[str, object]:
+        """The columns of the `runs` table, and more."""
         return {
             **msgspec.structs.asdict(self.info),
-            "settings": msgspec.json.encode(self.info.settings).decode(),
             "simulated": self.simulated,
             "items": self.items,
             **self.counts,
             "attempts": self.attempts,
             "cost_usd": self.cost_usd,
+            "causes": self.causes,
+            "running": self.running,
         }
 
 
@@ -96,7 +101,7 @@ def read_summaries(store: Store, run_ids: Iterable[str] | None = None) -> list[S
         summary = None if run_id in unsettled else _published(store.summary(run_id))
         if summary := summary or _live(store, run_id):
             summaries.append(summary)
-    return sorted(summaries, key=lambda summary: (summary.info.run_date, summary.info.created_at))
+    return sorted(summaries, key=Summary.age_order)
 
 
 def _published(path: Path) -> Summary | None:

@@ -37,6 +37,7 @@ class Todo:
         self._ledger = ledger
         db = ledger.db
         db.execute("CREATE TEMP TABLE todo (engine, position, PRIMARY KEY (engine, position)) WITHOUT ROWID")
+        narrowed = f"AND +position IN (SELECT position FROM {among})" if among else ""
         marks = ", ".join("?" * len(statuses))
         # The tallies say which shards need a look, so resuming a long run does not scan it.
         with ledger.transaction():
@@ -45,7 +46,7 @@ class Todo:
                 f"""INSERT INTO todo SELECT engine, position
                 FROM (SELECT DISTINCT shard FROM tallies WHERE listed AND status IN ({marks})) k
                 CROSS JOIN states ON position BETWEEN k.shard * {SHARD_SIZE} AND (k.shard + 1) * {SHARD_SIZE} - 1
-                WHERE listed AND status IN ({marks}) {f"AND +position IN (SELECT position FROM {among})" if among else ""}""",
+                WHERE listed AND status IN ({marks}) {narrowed}""",
                 [*statuses, *statuses],
             )
         self.by_engine: dict[int, int] = dict(db.execute("SELECT engine, count(*) FROM todo GROUP BY 1"))

@@ -1,0 +1,38 @@
+"""The command line. It parses, calls and prints; what it calls is imported only when the command runs."""
+
+import io
+import os
+import sys
+
+import click
+
+from pipeline.cli import asking, reading, upkeep
+from pipeline.cli.output import tell
+from pipeline.errors import CitewellError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="citewell", prog_name="citewell")
+def cli() -> None:
+    """Ask a list of questions of a model that searches the web, and keep every answer, source and citation.
+
+    Start with `citewell demo`, which needs no key. RUN is a run id, a job's name or a job file.
+    """
+
+
+for command in (*asking.COMMANDS, *reading.COMMANDS, *upkeep.COMMANDS):
+    cli.add_command(command)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        # Under cron the locale is often ASCII.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+    # Arrow's own allocator keeps what it has freed, which doubles the memory of a long run.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    try:
+        cli(prog_name="citewell")
+    except CitewellError as error:
+        tell(f"Error: {error}")
+        sys.exit(error.exit_code)

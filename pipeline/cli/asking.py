@@ -1,0 +1,178 @@
+"""The commands that send requests, or serve them."""
+
+import shlex
+import sys
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import pipeline
+from pipeline.cli import options
+from pipeline.cli.output import say, say_all, tell
+from pipeline.errors import InputError, StoreError
+
+if TYPE_CHECKING:
+    from pipeline import Result
+
+
+@click.command()
+@click.argument("source", metavar="LIST|JOB.toml")
+@options.store
+@options.questions
+@options.model
+@options.endpoint
+@options.sending
+def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
+    """Ask every pending or failed item of a list or a job.
+
+    The same command again resumes, and pays for no answer twice. LIST is text, CSV, TSV, JSON, JSON Lines, Excel
+    or Parquet, or - for standard input.
+    """
+    from pipeline.job import load_job
+
+    job = load_job(source, model=list(model) or None, **given)
+    if job.dry_run:
+        preview = pipeline.preview(job)
+        say_all(f"Instruction for {name}:\n{text}\n" for name, text in preview.instructions.items())
+        say_all(f"Prompt {number}:\n{prompt}\n" for number, prompt in enumerate(preview.prompts, 1))
+        say_all([*preview.notes, f"Dry run of {preview.run_id}: nothing was sent or stored."])
+        return
+
+    def again(run_id: str | None) -> list[str] | None:
+        if job.list == "-":
+            return None
+        pinned = ["--date", run_id[-10:]] if job.daily and run_id and not given["date"] else []
+        return [*sys.argv[1:], *pinned]
+
+    _watch(lambda show: pipeline.run(job, on_progress=show), quiet, lambda: job.store, again)
+
+
+@click.command()
+@click.argument("run", required=False)
+@options.store
+@click.option("--status", metavar="A,B", help="The statuses to ask again. Default: failed,fallback,pending.")
+@click.option("--where", metavar="SQL", help='A condition on the answers table, as in "chunk_count < 2".')
+@options.endpoint
+@options.sending
+def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None:
+    """Ask again a run's failed, fallback and pending items.
+
+    It needs only the store, and never replaces an answer with a worse one.
+    """
+    from pipeline.store.opening import locate
+
+    _watch(
+        lambda show: pipeline.rerun(run, store=store, on_progress=show, **given),
+        quiet,
+        lambda: locate(run, store)[0].path,
+        lambda _: None,
+    )
+
+
+def _watch(
+    work: Callable[[Any], Coroutine[Any, Any, "Result"]],
+    quiet: bool,
+    store: Callable[[], Path | str | None],
+    again: Callable[[str | None], list[str] | None],
+) -> None:
+    """`again` gives the arguments that resume a run, or None if `rerun` does it."""
+    from pipeline.cli.watching import Watcher
+    from pipeline.store.layout import Store
+    from pipeline.terminal import details
+
+    def advise(run_id: str, resume: bool, *more: str) -> None:
+        arguments = (resume and again(run_id)) or ["rerun", run_id, "--store", str(Store(store()).path), *more]
+        tell(f"To continue: citewell {shlex.join(arguments)}")
+
+    watcher = Watcher(quiet)
+    try:
+        result = watcher.run(lambda: work(watcher.show))
+    except StoreError as error:
+        tell(f"Error: {error}")
+        if watcher.run_id:
+            advise(watcher.run_id, True)
+        sys.exit(error.exit_code)
+    if result is None:
+        assert watcher.run_id and watcher.signal
+        say(details(pipeline.status(watcher.run_id, store=store())[0])[0])
+        tell("Interrupted. What was received is published.")
+        advise(watcher.run_id, True)
+        sys.exit(128 + watcher.signal)
+
+    counts, lines = result.summary.counts, details(result.summary)
+    stopped = lines.pop() if result.summary.info.stopped else None
+    if result.exit_code or not quiet:
+        say_all([*lines, *([f"Digest: {result.digest}"] if result.digest else [])])
+    if result.delivery_error:
+        tell(result.delivery_error)
+    if result.exit_code == 4:
+        tell(stopped or "Some items are still pending.")
+        advise(result.run_id, bool(stopped))
+    elif gaps := [status for status in ("failed", "fallback", "blocked") if counts[status]]:
+        tell(f"Finished with gaps: {', '.join(f'{counts[status]:,} {status}' for status in gaps)}.")
+        blocked = ["--status", "blocked"] if gaps == ["blocked"] else []
+        advise(result.run_id, "fallback" not in gaps and not blocked, *blocked)
+    elif result.delivery_error:
+        advise(result.run_id, True)
+    sys.exit(result.exit_code)
+
+
+@click.command()
+@click.argument("source", metavar="[JOB.toml]", required=False)
+@options.model
+@options.endpoint
+def check(source: str | None, model: tuple[str, ...], **given: Any) -> None:
+    """Test the key, the URL, the model and search with one small request."""
+    import asyncio
+
+    findings = asyncio.run(pipeline.check(source, model=list(model) or None, **given))
+    say_all(f"{'OK' if each.ok else 'FAILED'}  {each.model}: {each.message}" for each in findings)
+    sys.exit(0 if all(each.ok for each in findings) else 4)
+
+
+@click.command()
+@click.option("--store", metavar="DIR", default="data/demo", show_default=True, help="The demo's own store.")
+def demo(store: str) -> None:
+    """See the whole job run against the simulator, with no key."""
+    import asyncio
+
+    from pipeline.demo import demo
+
+    result = asyncio.run(demo(Path(store), say))
+    say(f"\nTry: citewell status --store {shlex.quote(store)}\nOpen the simulated digest: {result.digest}")
+
+
+@click.command()
+@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
+@click.option("--latency", type=click.FloatRange(0), default=0.3, show_default=True, help="Mean seconds for an answer.")
+@click.option("--rpm", type=click.IntRange(1), help="A quota of requests a minute.")
+@click.option("--sliding", is_flag=True, help="The quota's window slides.")
+@click.option("--capacity", type=click.IntRange(1), help="Serve this many at a time, and refuse the rest.")
+@click.option("--daily-quota", type=click.IntRange(0), help="Refuse everything after this many requests.")
+@click.option("--search-quota", type=click.IntRange(0), help="Refuse search after this many requests with it.")
+@click.option("--fault-rate", type=click.FloatRange(0, 1), default=0.0, help="The share of early tries that fail.")
+@click.option("--queries", type=click.IntRange(0, 100), default=2, show_default=True, help="Searches for an answer.")
+def simulate(port: int, **scenario: Any) -> None:
+    """Serve the simulator on this machine, for a free rehearsal."""
+    import asyncio
+    from contextlib import suppress
+
+    from pipeline.simulator import Scenario, Simulator
+
+    async def serve() -> None:
+        async with Simulator(Scenario(**scenario), port, keep_requests=False) as simulator:
+            say(f"The simulator is at {simulator.url}. Its news is fictional. Ctrl-C stops it. Try:")
+            say(f"CITEWELL_API_KEY=simulated citewell run LIST --base-url {simulator.url} --store data/rehearsal")
+            sys.stdout.flush()
+            await asyncio.Future()
+
+    try:
+        with suppress(KeyboardInterrupt):
+            asyncio.run(serve())
+    except OSError as error:
+        raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
+
+
+COMMANDS = (demo, run, rerun, check, simulate)

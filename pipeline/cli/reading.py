@@ -1,0 +1,106 @@
+"""The commands that read a store."""
+
+import sys
+
+import click
+
+import pipeline
+from pipeline.cli import options
+from pipeline.cli.output import as_json, safe_json, say, say_all, tell, write_csv, write_json
+from pipeline.errors import InputError
+
+
+@click.command()
+@click.argument("run", required=False)
+@options.store
+@click.option("--json", "for_scripts", is_flag=True, help="An array with an object for each run.")
+def status(run: str | None, store: str | None, for_scripts: bool) -> None:
+    """Show the runs, or one run, with counts, causes and cost. It works during a run."""
+    from pipeline.terminal import details, runs_table
+
+    summaries = pipeline.status(run, store=store)
+    if for_scripts:
+        say(as_json([summary.as_dict() for summary in summaries]))
+    elif len(summaries) == 1:
+        say_all(details(summaries[0]))
+    else:
+        say_all(runs_table(summaries) if summaries else ["The store has no runs yet."])
+
+
+@click.command()
+@click.argument("answer_id")
+@options.store
+@click.option("--raw", is_flag=True, help="Print the response body instead.")
+@click.option("--request", is_flag=True, help="Print the request body instead.")
+def show(answer_id: str, store: str | None, raw: bool, request: bool) -> None:
+    """Show one answer with its citations and attempts."""
+    from pipeline.terminal import answer
+
+    shown = pipeline.show(answer_id, store=store)
+    if not (raw or request):
+        say_all(answer(shown))
+    elif body := shown.request if request else shown.body:
+        say(safe_json(body))
+    else:
+        raise InputError(f"{answer_id} is {shown.status}, and has no such body. Leave out --raw and --request.")
+
+
+@click.command()
+@click.argument("query")
+@options.store
+@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
+def sql(query: str, store: str | None, form: str) -> None:
+    """Query the tables and views with DuckDB. QUERY may be - for standard input."""
+    import shutil
+
+    from pipeline.sql import querying
+    from pipeline.store.opening import open_store
+    from pipeline.terminal import table
+
+    found, query = open_store(store), sys.stdin.read() if query == "-" else query
+    if found.simulated:
+        tell("SIMULATED results.")
+    with querying(found, query) as connection:
+        result = connection.execute(query)
+        if not result.description:
+            return
+        names = [column[0] for column in result.description]
+        rows = (row for batch in iter(lambda: result.fetchmany(2000), []) for row in batch)
+        if form == "table":
+            say_all(table(names, rows, shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
+        else:
+            (write_csv if form == "csv" else write_json)(names, rows)
+
+
+@click.command()
+@click.argument("run", required=False)
+@options.store
+@click.option("--out", metavar="DIR", help="Default: the job's digest folder.")
+def digest(run: str | None, store: str | None, out: str | None) -> None:
+    """Write a run as a cited page, with Markdown, an index and a feed."""
+    say(str(pipeline.write_digest(run, out=out, store=store)))
+
+
+@click.command()
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
+@options.store
+@click.option("--out", metavar="FILE.html", help="Write the report with charts, in place of the summary.")
+@click.option("--categories", metavar="FILE", help="A list with the columns domain and category.")
+def coverage(runs: tuple[str, ...], store: str | None, out: str | None, categories: str | None) -> None:
+    """Report which publishers the answers rest on. A job stands for all its runs."""
+    summary = pipeline.coverage_report(runs, out=out, categories=categories, store=store)
+    say(out or summary)
+
+
+@click.command()
+@click.argument("run", required=False)
+@options.store
+@click.option("--out", metavar="FILE", required=True, help="A .csv, .xlsx, .jsonl or .parquet file.")
+def export(run: str | None, store: str | None, out: str) -> None:
+    """Write the list's rows with their answers, sources and cost."""
+    from pipeline.text import counted
+
+    say(f"Wrote {counted(pipeline.export_run(run, out=out, store=store), 'row')} to {out}.")
+
+
+COMMANDS = (status, show, sql, digest, coverage, export)

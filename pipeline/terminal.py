@@ -1,0 +1,142 @@
+"""Results as plain text for a terminal. Whoever prints it passes it through `text.printable`."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+from unicodedata import combining, east_asian_width
+
+from pipeline.store.summary import Summary
+from pipeline.text import counted, dollars, one_line
+
+if TYPE_CHECKING:
+    from pipeline.showing import Shown
+
+_ROWS_MEASURED = 1000
+_WIDEST_PADDING = 100
+
+
+def table(names: Sequence[str], rows: Iterable[Sequence[Any]], width: int | None = None) -> Iterator[str]:
+    """Streams aligned lines. With a `width`, the widest cells are cut until a line fits."""
+    rows = iter(rows)
+    first = list(islice(rows, _ROWS_MEASURED))
+    columns = list(zip(names, *first, strict=True))
+    widths = [min(max(_width(_cell(value)) for value in column), width or _WIDEST_PADDING) for column in columns]
+    numeric = [any(type(value) in (int, float, Decimal) for value in column) for column in columns]
+    texts = [index for index, is_number in enumerate(numeric) if not is_number]
+    while width and texts and sum(widths) + 2 * len(widths) - 2 > width:
+        if widths[widest := max(texts, key=widths.__getitem__)] <= 24:
+            break
+        widths[widest] -= 1
+    for row in chain([names, ["-" * size for size in widths]], first, rows):
+        cells = []
+        for value, size, right in zip(row, widths, numeric, strict=True):
+            text = _cut(_cell(value), size) if width and not right else _cell(value)
+            padding = " " * (size - _width(text))
+            cells.append(padding + text if right else text + padding)
+        yield "  ".join(cells).rstrip()
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.6g}" if abs(value) < 1000 else f"{value:.2f}"
+    return "NULL" if value is None else " ".join(str(value).split())
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(2 if east_asian_width(c) in "WF" else not combining(c) for c in text)
+
+
+def _cut(text: str, size: int) -> str:
+    if _width(text[: size + 1]) <= size and len(text) <= size:
+        return text
+    text = text[:size]
+    while _width(text) >= size:
+        text = text[:-1]
+    return text + "…"
+
+
+def outcome(summary: Summary) -> str:
+    counts = ", ".join(f"{number:,} {status}" for status, number in summary.counts.items() if number)
+    cost = dollars(summary.cost_usd)
+    if summary.cost_usd is None:
+        cost += f" (counted as {dollars(summary.charged_usd)} for the budget)"
+    label = " (SIMULATED)" if summary.simulated else ""
+    return f"{summary.run_id}{label}: {counts}. {counted(summary.attempts, 'request')}, cost {cost}."
+
+
+def details(summary: Summary) -> list[str]:
+    lines, budget = [outcome(summary)], summary.info.settings.budget
+    if answered := sum(summary.counts[status] for status in ("grounded", "ungrounded", "fallback")):
+        lines.append(f"Grounded rate: {summary.counts['grounded'] / answered:.0%} of {counted(answered, 'answer')}.")
+    if summary.causes:
+        lines.append(f"Causes: {', '.join(f'{number:,} {kind}' for kind, number in summary.causes.items())}.")
+    if summary.charged_usd > budget:
+        lines.append(f"That is {dollars(summary.charged_usd - budget)} over the budget of {dollars(budget)}.")
+    if summary.running:
+        lines.append("It is running now.")
+    elif summary.info.stopped:
+        lines.append(f"Stopped early. {summary.info.stopped}")
+    return lines
+
+
+def runs_table(summaries: Sequence[Summary]) -> Iterator[str]:
+    if any(summary.simulated for summary in summaries):
+        yield "SIMULATED results."
+    statuses = list(summaries[0].counts)
+    rows = (
+        (
+            each.run_id,
+            *each.counts.values(),
+            dollars(each.cost_usd),
+            "running" if each.running else ", ".join(each.causes),
+        )
+        for each in summaries
+    )
+    yield from table(["run", *statuses, "cost", "notes"], rows)
+
+
+def answer(shown: "Shown") -> Iterator[str]:
+    labels = [shown.model, shown.status]
+    labels += ["truncated"] * shown.answer.truncated + ["replaced by a rerun"] * shown.replaced
+    yield f"{shown.question}\n{', '.join(labels + ['SIMULATED'] * shown.simulated)}"
+    if shown.error and not shown.replaced:
+        yield f"Cause: {shown.error}"
+    marks: dict[int, set[int]] = {}
+    unplaced = []
+    for _, chunk, _, end, claim, _ in shown.answer.supports:
+        if chunk is not None and end is not None:
+            marks.setdefault(end, set()).add(chunk + 1)
+        elif chunk is not None:
+            unplaced.append(f"[{chunk + 1}] {one_line(claim or '(no text)', 100)}")
+    text = shown.answer.text
+    for end in sorted(marks, reverse=True):
+        cited = "".join(f"[{number}]" for number in sorted(marks[end]))
+        # Some providers' answers hold the same markers already.
+        text = text if text.startswith(cited, end) else text[:end] + cited + text[end:]
+    sources = [
+        f"[{index + 1}] " + " ".join(dict.fromkeys(filter(None, (domain, title, url or uri))))
+        for index, _, uri, url, title, domain, _, _ in shown.answer.chunks
+    ]
+    rows = [
+        (
+            each.attempt,
+            f"{datetime.fromtimestamp(each.started_at, UTC):%Y-%m-%d %H:%M:%S}Z",
+            each.purpose + ("" if each.with_search else ", no search"),
+            each.http_status or "none",
+            each.latency_ms,
+            dollars(each.cost),
+            each.error or "",
+        )
+        for each in shown.attempts
+    ]
+    attempts = list(table(["attempt", "started", "purpose", "HTTP", "ms", "cost", "error"], rows)) if rows else []
+    if text:
+        yield f"\n{text}"
+    parts = {"Sources": sources, "Citations that could not be placed": unplaced, "Searches": shown.answer.queries}
+    for title, lines in (parts | {"Attempts": attempts}).items():
+        if lines:
+            yield "\n".join([f"\n{title}", *lines])

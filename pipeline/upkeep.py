@@ -1,0 +1,122 @@
+"""`rebuild` and `purge`. Neither touches a run that is running."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+from pipeline.errors import InputError
+from pipeline.records import rank
+from pipeline.store.layout import Store
+from pipeline.store.ledger import Ledger, State, read_answer
+from pipeline.store.opening import Where, locate_runs
+from pipeline.store.publish import Publisher, locked, writable
+from pipeline.store.summary import Summary
+from pipeline.store.tables import SHARD_SIZE, TABLES
+
+
+def rebuild(run: Where = None, *, store: Where = None) -> list[Summary]:
+    """Reads the raw responses again with today's parser and republishes: that run, or else all. Sends nothing."""
+    found, summaries = locate_runs([run] if run else [], store, whole_jobs=False)
+    rebuilt = []
+    # Oldest first, because a night's claims are compared with those of the nights before.
+    for summary in summaries:
+        with locked(found, summary.run_id), writable(found, summary.run_id) as ledger:
+            with ledger.transaction():
+                ledger.mark_stale("SELECT position FROM states")
+            publisher = Publisher(found, summary.run_id)
+            for shard in ledger.stale_shards():
+                _regrade(ledger, shard, publisher)
+                ledger.mark_published(shard, publisher.publish_shard(shard))
+                publisher.forget(shard)
+            rebuilt.append(publisher.publish_summary())
+            publisher.close()
+    return rebuilt
+
+
+def _regrade(ledger: Ledger, shard: int, publisher: Publisher) -> None:
+    """Chooses each item's answer again. A response that could not be read when it came may be the best one now."""
+    engines = ledger.engines()
+    rows = ledger.db.execute(
+        """SELECT position, engine, attempt, with_search, status, rank, best, s.error_kind, s.error
+        FROM states s JOIN attempts USING (position)
+        WHERE position BETWEEN ? AND ? AND purpose = 'answer' AND http_status = 200 AND body IS NOT NULL
+        ORDER BY position, attempt""",
+        (shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE - 1),
+    ).fetchall()
+    before: dict[int, State] = {}
+    after: dict[int, State] = {}
+    for position, engine, attempt, with_search, *state in rows:
+        old = before.setdefault(position, State(position, *state))
+        reply = read_answer(ledger, engines[engine], position, attempt)
+        if reply and not reply.fault:
+            grade, status = reply.grade(with_search)
+            if grade > rank("failed") and (position not in after or grade >= after[position].rank):
+                cause = (old.error_kind, old.error) if status in ("fallback", "blocked") else (None, None)
+                after[position] = State(position, status, grade, attempt, *cause)
+                publisher.keep(position, attempt, reply)
+    ledger.record([], [state for position, state in after.items() if state != before[position]])
+
+
+def purge(runs: Sequence[Where] = (), *, older_than: int | None = None, store: Where = None) -> list[Summary]:
+    """Deletes runs with their ledgers, tables and digest pages, and returns what they were.
+
+    With `older_than` days it deletes only those that old, and a job then stands for all its runs.
+    """
+    doomed = plan_purge(runs, older_than, store)
+    doomed.delete()
+    return doomed.summaries
+
+
+@dataclass
+class Purge:
+    store: Store
+    summaries: list[Summary]
+
+    def delete(self) -> None:
+        pages: dict[str, list[str]] = {}
+        try:
+            for summary in self.summaries:
+                with locked(self.store, summary.run_id), self.store.writing():
+                    _erase(self.store, summary.run_id)
+                if (folder := summary.info.settings.digest) and Path(folder).is_dir():
+                    pages.setdefault(folder, []).append(summary.run_id)
+        finally:
+            for folder, run_ids in pages.items():
+                from pipeline.digest import remove_pages
+
+                with self.store.writing():
+                    remove_pages(self.store, run_ids, Path(folder))
+
+
+def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> Purge:
+    if older_than is None:
+        if not runs:
+            raise InputError("Name the runs to delete, or give --older-than DAYS.")
+        return Purge(*locate_runs(runs, store, whole_jobs=False))
+    found, summaries = locate_runs(runs, store, whole_jobs=True)
+    cutoff = datetime.now(UTC).date() - timedelta(older_than)
+    return Purge(found, [each for each in summaries if each.info.run_date < cutoff and _last_day(found, each) < cutoff])
+
+
+def _last_day(store: Store, summary: Summary) -> date:
+    """A run that is not daily may have grown for months, and is as old as its newest request."""
+    if summary.info.settings.daily:
+        return summary.info.run_date
+    with Ledger(store, summary.run_id) as ledger:
+        return (datetime.now(UTC) - timedelta(seconds=min(ledger.recent_ages(1), default=1e9))).date()
+
+
+def _erase(store: Store, run_id: str) -> None:
+    """The ledger goes last, so a purge that is cut short can be given again."""
+    with store.lock("publish"):
+        store.sweep_snapshots()
+        for table in reversed(TABLES):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(store.table(table, run_id))
+    shutil.rmtree(store.work("staging") / run_id, ignore_errors=True)
+    (store.work("open") / run_id).unlink(missing_ok=True)
+    for suffix in ("json", "sent", "sqlite", "sqlite-wal", "sqlite-shm"):
+        store.ledger(run_id).with_name(f"{run_id}.{suffix}").unlink(missing_ok=True)
