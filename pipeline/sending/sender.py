@@ -102,11 +102,10 @@ class Sender:
             react(exchange, ticket, search, probe)
 
             error_kind, message = (exchange.fault.kind, exchange.fault.message) if exchange.fault else (None, None)
-            tokens: tuple[int | None, int | None, int | None]
-            tokens = (reply.input_tokens, reply.output_tokens, reply.thought_tokens) if reply else (None, None, None)
             attempt = Attempt(
                 item.position, item.attempts, purpose, search, exchange.status, error_kind, message, cost, charge,
-                *tokens, bool(reply and reply.searched()), started_at, latency, follows, number, prompt,
+                reply and reply.input_tokens, reply and reply.output_tokens, reply and reply.thought_tokens,
+                bool(reply and reply.searched()), started_at, latency, follows, number, prompt,
                 None if exchange.body is None else self._compress(exchange.body),
             )  # fmt: skip
             committed = shared.writer.commit(attempt, item.state() if changed else None)

@@ -1,0 +1,19 @@
+"""`python -m benchmarks [PART...]` prints Markdown tables. Everything is sent to loopback."""
+
+import sys
+from pkgutil import resolve_name
+
+PARTS = {
+    "peers": "throughput:main",
+    "quotas": "quotas:main",
+    "novelty": "novelty:main",
+    "scale": "scale:main",
+    "shapes": "scale:shapes",
+    "commands": "commands:main",
+    "million": "scale:million",
+}
+
+for part in sys.argv[1:] or ("peers", "quotas", "novelty", "scale"):
+    if part not in PARTS:
+        sys.exit(f"There is no part {part!r}. Choose from {', '.join(PARTS)}.")
+    resolve_name(f"benchmarks.{PARTS[part]}")()
