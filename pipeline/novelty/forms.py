@@ -24,6 +24,9 @@ _INTENDS = words("plans plan expects expected aims intends set due scheduled lik
 _BREAKS = _STOPS | grammar.ENGLISH.joiners - {"and"} | grammar.ENGLISH.subordinators - {"as"}
 _BEFORE_NO_VERB = grammar.ENGLISH.binders | grammar.ENGLISH.prepositions | words("be been being also")
 _COMPARES = words("from von с")
+_ANDS = words("and und et y и")
+_LOCATES = words("in en в")
+_LISTS = words("in across with from for including en в")
 
 
 def rewords(later: str, earlier: str) -> bool:
@@ -44,12 +47,36 @@ def _forms(text: str, rules: Grammar) -> frozenset[str]:
     elif rules.name in ("ja", "ko"):
         lines = [in_role_order(line, rules.name)]
     else:
-        lines = list(islice(_rewrites(line, names, rules), _MAX_FORMS))
+        forms = (form for each in _insertions(line, names, rules) for form in _rewrites(each, names, rules))
+        lines = [_verbatim(line, rules), *islice(forms, _MAX_FORMS)]
     # Between two numbers a comma tells a list from one amount.
     return frozenset(
         " ".join(word for word in compiled(r"(?<=\d) , (?=\d)").sub(" ; ", form).split() if word not in _PAUSES)
         for form in lines
     )
+
+
+def _verbatim(line: str, rules: Grammar) -> str:
+    """The words as they stand, with only the commas that can show who spoke or where a phrase belongs."""
+    says = rules.says or THAT
+    telling = rf",(?= (?:{says}|{'|'.join(rules.prepositions)}|{rules.time}) )"
+    return "= " + phrase(rf"({says}) ,").sub(r"\1 ;", phrase(telling).sub(";", line))
+
+
+def _insertions(line: str, names: frozenset[str], rules: Grammar) -> Iterator[str]:
+    """The sentence, and the same with a phrase that commas set off after its subject put first."""
+    yield line
+    found = compiled(r" ((?:[^ ,]+ ){1,6}), ([^,]+ ), (.+)").fullmatch(line)
+    if rules is not grammar.ENGLISH or not found:
+        return
+    subject, inserted, rest = found.groups()
+    lead = inserted.split()[0]
+    if any(_is_verb(word) for word in subject.split() if word not in names):
+        return
+    if subject.startswith("the ") and names.issuperset(inserted.split()):
+        yield f" {inserted}{subject}{rest}"
+    elif lead in grammar.REMARKS | rules.prepositions | rules.subordinators or (lead not in names and _is_verb(lead)):
+        yield f" {inserted}, {subject}{rest}"
 
 
 def _rewrites(line: str, names: frozenset[str], rules: Grammar) -> Iterator[str]:
@@ -60,7 +87,8 @@ def _rewrites(line: str, names: frozenset[str], rules: Grammar) -> Iterator[str]
         hoisted = [word for word in _hoist(placed, names, rules) if word not in articles]
         for clause in (hoisted, *(active.split() for active in actives(spaced(" ".join(hoisted)), rules))):
             yield " ".join(clause)
-            yield from map(" ".join, _swaps(clause, names, rules))
+            for rewrite in (_swaps, _sorted_names, _place_after_object):
+                yield from map(" ".join, rewrite(clause, names, rules))
 
 
 def _mark_adverbials(line: str, rules: Grammar) -> str:
@@ -121,7 +149,7 @@ def _attribute(line: str, rules: Grammar) -> str:
 def _ends_clause(tokens: list[str], at: int, names: frozenset[str], rules: Grammar) -> bool:
     word = tokens[at]
     following = tokens[at + 1 : at + 3]
-    if word in ("and", "und", "et", "y", "и"):
+    if word in _ANDS:
         in_subject = at == 1 or all(token in names or token == "the" or token[0] == "@" for token in tokens[:at])
         return not (in_subject or len(following) < 2 or following[1][0] == "@")
     if word == "to" and following and rules is grammar.ENGLISH:
@@ -164,6 +192,10 @@ def _unfronted(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iter
         yield from ([first, *rest] for rest in _uninverted(tokens[1:], names, rules))
         if tokens[1] in rules.prepositions:
             yield from ([first, *rest] for rest in _unfronted(tokens[1:], names, rules))
+    if first in grammar.REMARKS and "," in tokens:
+        comma = tokens.index(",")
+        if _takes_a_remark(tokens[comma + 1 :], names):
+            yield [*tokens[comma + 1 :], *tokens[:comma]]
     if first not in rules.prepositions and first not in rules.subordinators and first != "due":
         return
     has_comma = "," in tokens[:16] and rules.name not in ("de", "ru")
@@ -179,6 +211,14 @@ def _unfronted(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iter
                     break
                 if word not in rules.binders and (first not in rules.subordinators or at == len(rest) - 1):
                     yield [*rest[: at + 1], *opener, *rest[at + 1 :]]
+
+
+def _takes_a_remark(tokens: list[str], names: frozenset[str]) -> bool:
+    """Whether a remark at the end could belong to no second clause."""
+    if not (_STOPS | grammar.ENGLISH.joiners).isdisjoint(tokens):
+        return False
+    second = next((at for at, word in enumerate(tokens) if word in grammar.ENGLISH.subordinators), len(tokens))
+    return not any(_opens_verb(tokens, at, names) for at in range(second, len(tokens)))
 
 
 def _uninverted(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iterator[list[str]]:
@@ -219,7 +259,7 @@ def _swaps(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iterator
         unique = all(word in rules.prepositions and tokens.count(word) == 1 for word in leads)
         if unique and left + 1 < middle < right - 1 and not _ends_clause(tokens, middle, names, rules):
             yield tokens[:left] + tokens[middle:right] + tokens[left:middle] + tokens[right:]
-    joins = [at for at in cuts if tokens[at] in ("and", "und", "et", "y", "и", "while")]
+    joins = [at for at in cuts if tokens[at] in _ANDS or tokens[at] == "while"]
     if len(joins) != 1 or any(word.startswith(("respect", "jeweils", "соответ")) for word in tokens):
         return
     at, start = joins[0], int(tokens[0][0] == "@")
@@ -229,6 +269,29 @@ def _swaps(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iterator
         yield [*tokens[:start], *tokens[at + 1 : end], tokens[at], *left_side, *tokens[end:]]
     elif not start and THAT not in tokens and all(_has_own_figure(side) for side in (left_side, right_side)):
         yield [*right_side, tokens[at], *left_side]
+
+
+def _sorted_names(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iterator[list[str]]:
+    """Sort a closing list of names, unless another list or figure could be paired with it."""
+    start = max((at + 1 for at, word in enumerate(tokens) if word in _LISTS), default=0)
+    before, listed = tokens[:start], tokens[start:]
+    is_list = start and len(_ANDS.intersection(listed)) == 1 and (names | _ANDS | {","}).issuperset(listed)
+    if is_list and (_ANDS | {",", "to", "-"}).isdisjoint(before):
+        items = compiled(rf" (?:, )?(?:{'|'.join(_ANDS)}) | , ").split(" ".join(listed))
+        yield [*before, " + ".join(sorted(items))]
+
+
+def _place_after_object(tokens: list[str], names: frozenset[str], rules: Grammar) -> Iterator[list[str]]:
+    """Outside English, a place may stand between the verb and its object."""
+    start = next((at for at, word in enumerate(tokens) if at and word in _LOCATES), 0)
+    if not (start and rules.inverted and tokens[start - 1] not in names):
+        return
+    end = next((at for at in range(start + 1, len(tokens)) if tokens[at] not in names), 0)
+    if end > start + 1 and compiled(rules.inverted).fullmatch(tokens[start - 1]):
+        for at in range(end, len(tokens)):
+            if tokens[at] in _LOCATES or _ends_clause(tokens, at, names, rules):
+                return
+            yield [*tokens[:start], *tokens[end : at + 1], *tokens[start:end], *tokens[at + 1 :]]
 
 
 def _has_own_figure(side: list[str]) -> bool:

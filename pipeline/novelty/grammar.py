@@ -54,6 +54,9 @@ VERB = (
     r"|(?:expect|believe|think|predict|forecast|warn|hope|fear)s?)"
 )
 
+# English words that open a remark on the whole sentence, which may as well close it.
+REMARKS = words("because despite although though if unless due amid citing compared thanks however")
+
 _DAY = rf"(?:(?:{'|'.join(WEEKDAYS)})(?: (?:, )?#\S+)?|#\S+)"
 _MONTH = rf"(?:{'|'.join(MONTHS)})"
 _YEAR = r"(?:19|20)\d\d"
@@ -104,6 +107,7 @@ ENGLISH = Grammar(
         (r"(?<=^ )(?:meanwhile|additionally|separately|notably|in addition|also) ,", ""),
         (r"(?:has|have) been(?= (?:\w+ly )?" + PARTICIPLE + " )", "was"),
         (r"were", "was"),
+        (r", (inc|ltd|llc|jr)(?: ,)?", r"\1"),
         (rf"(?<!to )(?<!may )(?<!ld )(?<!will )(?<!might )(?<!must )(?:has|have) ({PARTICIPLE})", _past),
         (r"(up|down|rose|fell|grew|\w+creased|dropped|climbed|jumped|declined) by(?= \d)", r"\1"),
         (r", ((?:a|an|the) [^,]+) ,(?! said| according| and| or)", r"\1"),
@@ -112,8 +116,10 @@ ENGLISH = Grammar(
     rf"|(?:earlier |later |early |late )?(?:last|this|next) (?:week|month|year|quarter|night|morning|weekend|{_DAY})"
     rf"|(?:in|during) (?:early |late |mid )?(?:(?:{_MONTH}|q [1-4]|the \w+ (?:quarter|half))(?: (?:of )?{_YEAR})?"
     rf"|{_YEAR})|at \d+(?: : \d+)? [ap]m|overnight|recently|currently|over the weekend)",
-    words("the a an 's its their his her of to from by for until since than only not even as before after through"),
-    words("in on at for with from to by during across near over under against into amid despite following since"),
+    words("the a an 's its their his her of to from by for until since than only not even as before after through")
+    | {"starting", "effective"},
+    words("in on at for with from to by during across near over under against into amid despite following since")
+    | words("starting effective within throughout outside"),
     words("after before because if unless although though when while as once until"),
     words("and but or nor that which who whose where whether than so then versus vs compared without"),
     r"said|says|say|stated|reported|reports|announced|confirmed|warned|claimed|added|noted|showed|shows|denied"
@@ -137,8 +143,9 @@ FRENCH = Grammar(
     "fr",
     words("le la les l des du de et est a ont été par pour dans sur une un au aux à pas selon en d"),
     ((r"ont", "a"), (r"le(?= #)", "")),
-    rf"(?:ce )?({_DAY}|aujourd hui|hier|demain|en (?:{_MONTH}(?: {_YEAR})?|{_YEAR})|au \w+ (?:trimestre|semestre)"
-    r"|(?:la semaine|le mois|l année|l an) (?:derni|prochain)\w*|cette (?:semaine|année))",
+    rf"(?:ce )?({_DAY}|aujourd hui|hier|demain|(?:en|d ici) (?:{_MONTH}(?: {_YEAR})?|{_YEAR})"
+    r"|au \w+ (?:trimestre|semestre)|(?:la semaine|le mois|l année|l an) (?:derni|prochain)\w*"
+    r"|cette (?:semaine|année))",
     words("de d du à au depuis dès pour que seulement pas avant après"),
     words("à au aux en dans sur pour avec par depuis malgré contre chez lors"),
     words("après avant si quand lorsque"),

@@ -22,15 +22,16 @@ class History:
 
     def __init__(self) -> None:
         self._candidates: dict[frozenset[str], list[_Seen]] = {}
-        self._keys: dict[str, frozenset[str]] = {}
+        self._keys: dict[str, set[frozenset[str]]] = {}
 
     def add(self, text: str, context: str, seen: date, first_seen: date) -> None:
         """Record a claim of the run of `seen`, which was itself first seen on `first_seen`."""
-        self._candidates.setdefault(self._key(text), []).append(_Seen(first_seen, seen, text, context))
+        for key in self._keys_of(text):
+            self._candidates.setdefault(key, []).append(_Seen(first_seen, seen, text, context))
 
     def first_seen(self, text: str, context: str, today: date) -> date | None:
         """The earliest `first_seen` of the claims that this one repeats, or None if it is new."""
-        candidates = self._candidates.get(self._key(text))
+        candidates = {seen for key in self._keys_of(text) for seen in self._candidates.get(key, ())}
         if not candidates:
             return None
         wording = plain(f"{context}\n{text}")
@@ -39,9 +40,10 @@ class History:
                 return earlier.first_seen
         return None
 
-    def _key(self, text: str) -> frozenset[str]:
+    def _keys_of(self, text: str) -> set[frozenset[str]]:
+        """With and without its label, since the words before a colon may belong to the sentence."""
         if text not in self._keys:
-            self._keys[text] = fingerprint(plain(split_label(text)[1]))
+            self._keys[text] = {fingerprint(plain(part)) for part in {text, split_label(text)[1]}}
         return self._keys[text]
 
 
@@ -49,7 +51,9 @@ def _repeats(text: str, context: str, earlier: _Seen) -> bool:
     if (text, context) == (earlier.text, earlier.context):
         return True
     now, then = _lines(text, context), _lines(earlier.text, earlier.context)
-    return len(now) == len(then) and all(map(rewords, now, then))
+    if len(now) == len(then) and all(map(rewords, now, then)):
+        return True
+    return context == earlier.context and rewords(plain(text), plain(earlier.text))
 
 
 def _lines(text: str, context: str) -> list[str]:

@@ -24,6 +24,12 @@ _TOKEN = (
 _PAUSES = frozenset("、;:—–")
 _CASED_UNIT = re.compile(r"[mMkKGT](?:Wh?|[bB](?:ps)?)")
 _ACRONYM = re.compile(r"\b(?:[A-Za-z]\.){2,}|\bU\.[SKN]\b")
+# Marks inside a word that writers also leave out. "Re-" is not among them: to re-sign is not to resign.
+_INSIDE_A_WORD = (
+    r"-(?:(?<=\b[Cc]o-)|(?<=\b[Ee]-)|(?<=\b[Nn]on-)|(?<=\b[Cc]yber-)|(?<=\b[Mm]ulti-))(?=[a-z])"
+    r"|-(?<=[a-z]-)(?=(?:up|off|out|down)s?\b(?!-))"
+    rf"|[\"'”](?<=[{HANGUL}].)(?=[{HANGUL}])"
+)
 _SCALES = {
     word: 10**power
     for power, row in {
@@ -102,7 +108,7 @@ def language(text: str) -> Grammar:
 def tokenise(text: str, rules: Grammar) -> Sentence:
     """Plain text as tokens, with numbers, units, dates and contractions each in one spelling."""
     text = _ACRONYM.sub(lambda found: found[0].replace(".", ""), text).replace("ё", "е")
-    raw = compiled(_TOKEN).findall(text)
+    raw = compiled(_TOKEN).findall(compiled(_INSIDE_A_WORD).sub("", text))
     tokens = []
     for index, token in enumerate(raw):
         if token[0].isdigit():
@@ -199,7 +205,8 @@ def fingerprint(text: str) -> frozenset[str]:
 @lru_cache(maxsize=1 << 15)
 def _stems(chunk: str) -> frozenset[str]:
     stems = set()
-    for piece in set(compiled(_PIECE).findall(chunk.lower().replace("ё", "е"))) - _UNSTABLE_SIGNS:
+    chunk = compiled(_INSIDE_A_WORD).sub("", chunk).lower().replace("ё", "е")
+    for piece in set(compiled(_PIECE).findall(chunk)) - _UNSTABLE_SIGNS:
         if len(piece) == 1 and piece >= "\u3000":
             stems.add(piece)
         elif piece[0].isdigit() or piece in MONTHS or piece in NUMBERS:
@@ -208,5 +215,7 @@ def _stems(chunk: str) -> frozenset[str]:
         elif piece[0] >= "\uac00":
             stems.add(piece[0])
         elif piece not in _UNSTABLE:
-            stems.add(piece.removeprefix("ge")[:3])
+            # The ending of a short verb reaches into its first three letters: "sued", "suing"; "try", "tried".
+            stem = compiled(r"(?<=^..)(?:e[sd]?|ing|y|ie[sd]|ying)$").sub("", piece.removeprefix("ge"))
+            stems.add(stem[:3])
     return frozenset(stems - _UNSTABLE_SIGNS)

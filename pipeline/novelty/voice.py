@@ -1,15 +1,17 @@
 """A passive clause is restated as active, keeping who did what to whom, its tense and its negation."""
 
+import re
 from collections.abc import Iterator
 from itertools import product
 
-from pipeline.novelty.grammar import IRREGULAR, PARTICIPLE, THAT, Grammar
+from pipeline.novelty.grammar import IRREGULAR, PARTICIPLE, THAT, Grammar, words
 from pipeline.novelty.tokens import compiled
 
 _MODAL = "will|would|may|might|can|could|should|must"
+_ADVERB = "(?: not yet| not| never| also| already| now| still)"
 _PASSIVES = {
-    "en": rf"(?P<aux>(?:is|are) \w+ to be|(?:was|is|are)(?: not)?(?: being)?|(?:{_MODAL})(?: not)? be"
-    rf"|(?:has|have) not been|had been)"
+    "en": rf"(?P<aux>(?:is|are) \w+ to be|(?:was|is|are){_ADVERB}?(?: being)?|(?:{_MODAL}){_ADVERB}? be"
+    rf"|(?:has|have){_ADVERB} been|had{_ADVERB}? been)"
     rf" (?P<verb>{PARTICIPLE}(?: up| down| off| out| over)?) (?P<middle>(?:[^ ,]+ )*?)by",
     "fr": r"(?P<aux>a) été (?P<verb>\w+) (?P<middle>(?:[^ ,]+ )*?)par",
     "es": r"(?P<aux>fue|fueron|ha sido|será|serán) (?P<verb>\w+) (?P<middle>(?:[^ ,]+ )*?)por",
@@ -17,6 +19,8 @@ _PASSIVES = {
     "ru": r"(?P<aux>был[аои]?) (?P<verb>\w+)(?P<middle>)",
     "zh": r"(?P<aux>[将已] |)(?P<middle>)被",
 }
+# "Was awarded to Acme" is also "awarded Acme".
+_GIVES = words("awarded granted given offered paid sent handed")
 _NOMINATIVE = {"dem": "der das", "der": "die", "den": "die", "einem": "ein", "einer": "eine"}
 _ACCUSATIVE = {"der": "den", "ein": "ein einen"}
 _FROM_INSTRUMENTAL = {"ом": "/о", "ем": "ь/е", "ой": "а/ая", "ей": "я", "ым": "ый", "им": "ий", "ами": "ы/и"}
@@ -33,9 +37,14 @@ def actives(line: str, rules: Grammar) -> Iterator[str]:
         return
     left, rest = line[: found.start()].split(), line[found.end() :].split()
     start = max((i + 1 for i, word in enumerate(left) if word in (",", THAT) or word[0] in "@^"), default=0)
-    head, patient = " ".join(left[:start]), " ".join(left[start:])
+    # A subordinator may open the clause ("after Nova was fined") or lie in its subject ("versions before 4").
+    for at in (start, *(i + 1 for i in range(start, len(left)) if left[i] in rules.subordinators)):
+        yield from _restated(" ".join(left[:at]), " ".join(left[at:]), found, rest, rules)
+
+
+def _restated(head: str, patient: str, found: re.Match[str], rest: list[str], rules: Grammar) -> Iterator[str]:
     ends = rules.prepositions | rules.subordinators | rules.joiners | {","}
-    if not patient or not rest or rules.subordinators.intersection(left[start:] + found["middle"].split()):
+    if not patient or not rest or rules.subordinators.intersection(found["middle"].split()):
         return
     for cut in range(1, len(rest) + 1):
         agent, tail = " ".join(rest[:cut]), " ".join(rest[cut:])
@@ -52,6 +61,8 @@ def actives(line: str, rules: Grammar) -> Iterator[str]:
         elif not tail or rest[cut] in ends:
             for verb in _VERBS[rules.name](found["aux"], found["verb"]):
                 yield f"{head} {agent} {verb} {patient} {found['middle']} {tail}"
+                if found["verb"] in _GIVES and found["middle"].startswith("to "):
+                    yield f"{head} {agent} {verb} {found['middle'][3:]} {patient} {tail}"
         if tail and rest[cut] == ",":
             return
 
@@ -65,10 +76,10 @@ def _english(aux: str, verb: str) -> list[str]:
     elif not base and participle[-3] == participle[-4]:
         bases.append(participle[:-3])
     first, *others = aux.split()
-    if aux == "was":
-        forms = [past]
-    elif aux == "was not":
+    if aux == "was not":
         forms = [f"did not {base}" for base in bases]
+    elif first == "was" and "being" not in others:
+        forms = [" ".join([*others, past])]
     elif aux.endswith("been"):
         forms = [f"{have} {' '.join(others[:-1])} {participle}" for have in _agreeing(first)]
     elif aux.endswith("being"):
@@ -76,11 +87,11 @@ def _english(aux: str, verb: str) -> list[str]:
         forms = [f"{be} {' '.join(others[:-1])} {s.removesuffix('e')}ing" for be in _agreeing(first) for s in stems]
     elif aux.endswith("be"):
         forms = [f"{lead} {' '.join(others[:-1])} {base}" for lead in _agreeing(first) for base in bases]
-    elif others:
+    elif others == ["not"]:
         forms = [f"{do} not {base}" for do in ("do", "does") for base in bases]
     else:
         # "is cut by" must not become the past "cut".
-        forms = [form for base in bases for form in (base, base + "s", base + "es") if form != past]
+        forms = [" ".join([*others, base + end]) for base in bases for end in ("", "s", "es") if base + end != past]
     return [f"{form} {particle}" for form in forms]
 
 
