@@ -93,7 +93,7 @@ async def check(source: Source | None = None, **options: Any) -> list[Finding]:
 
 
 async def _try(transport: Transport, engine: Engine, endpoint: Endpoint, run: RunInfo) -> tuple[bool, str]:
-    exchange = await transport.send(fill(template(engine, run, True), prompts.SEARCH_PROBE), [])
+    exchange = transport.read(await transport.send(fill(template(engine, run, True), prompts.SEARCH_PROBE)))
     reply, fault = exchange.reply, exchange.fault
     if reply and not fault:
         working = f"The key, {endpoint.origin} and the model ({reply.model_version or engine.model}) work"
@@ -111,8 +111,8 @@ async def _diagnose(transport: Transport, engine: Engine, run: RunInfo, fault: F
     if fault.action is Action.STOP:
         return stops.fatal(fault, run.timezone).message
     if fault.kind in ("throttled", "search_refused", "search_error", "bad_request"):
-        plain = await transport.send(fill(template(engine, run, False, probe=True), prompts.PLAIN_PROBE), [])
-        if plain.fault is None:
+        plain = await transport.send(fill(template(engine, run, False, probe=True), prompts.PLAIN_PROBE))
+        if transport.read(plain).fault is None:
             return stops.search_down(fault, "The key, the URL and the model work.").message
     if fault.action is Action.FAIL:
         return stops.rejected(fault).message

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pipeline.errors import InputError
 from pipeline.records import Candidate
-from pipeline.store.ledger import Attempt, Ledger, read_answer, turns
+from pipeline.store.ledger import Attempt, Ledger, read_answer
 from pipeline.store.opening import Where, open_store
 from pipeline.wire import fill
 
@@ -58,7 +58,7 @@ def show(answer_id: str, *, store: Where = None) -> Shown:
             "SELECT url, template FROM requests WHERE id = ?", (attempt.request,)
         ).fetchone()
         shown.request = fill(template, attempt.prompt or question)
-        shown.body = turns(attempts, attempt.attempt)[-1] if attempt.body else None
+        shown.body = ledger.body(attempt) if attempt.bundle else None
         if number:
             reply = read_answer(ledger, engine, position, number)
             if not reply or index >= len(reply.candidates):

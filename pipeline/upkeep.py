@@ -42,7 +42,7 @@ def _regrade(ledger: Ledger, shard: int, publisher: Publisher) -> None:
     rows = ledger.db.execute(
         """SELECT position, engine, attempt, with_search, status, rank, best, s.error_kind, s.error
         FROM states s JOIN attempts USING (position)
-        WHERE position BETWEEN ? AND ? AND purpose = 'answer' AND http_status = 200 AND body IS NOT NULL
+        WHERE position BETWEEN ? AND ? AND purpose = 'answer' AND http_status = 200 AND bundle IS NOT NULL
         ORDER BY position, attempt""",
         (shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE - 1),
     ).fetchall()
@@ -57,7 +57,8 @@ def _regrade(ledger: Ledger, shard: int, publisher: Publisher) -> None:
                 cause = (old.error_kind, old.error) if status in ("fallback", "blocked") else (None, None)
                 after[position] = State(position, status, grade, attempt, *cause)
                 publisher.keep(position, attempt, reply)
-    ledger.record([], [state for position, state in after.items() if state != before[position]])
+    with ledger.transaction():
+        ledger.save_states([state for position, state in after.items() if state != before[position]])
 
 
 def purge(runs: Sequence[Where] = (), *, older_than: int | None = None, store: Where = None) -> list[Summary]:

@@ -3,7 +3,8 @@
 A span is returned only if `answer[start:end] == text`, and only where there is no doubt which occurrence is meant.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Protocol
 
 Span = tuple[int | None, int | None, str]
 """start_char, end_char, placement"""
@@ -13,6 +14,15 @@ UNPLACED: Span = (None, None, "unplaced")
 _DRIFT_BYTES = 2
 
 
+class Segment(Protocol):
+    """A cited text and its offsets, as the response gives them. A missing offset is 0."""
+
+    text: str | None
+    start_index: int | None
+    end_index: int | None
+    part_index: int | None
+
+
 class Placer:
     """Places the segments of one answer. `parts` maps the index of each answer part to its text, in order."""
 
@@ -20,18 +30,29 @@ class Placer:
         self.answer = "".join(parts.values())
         self._parts = parts
         self._utf8 = self.answer.encode()
-        self._ascii = len(self._utf8) == len(self.answer)
-        self._byte = self._char = 0
 
-    def place(self, text: str | None, start: int, end: int, part: int | None = None) -> Span:
-        if not text:
-            return UNPLACED
+    def place(self, segments: Iterable[Segment]) -> list[Span]:
+        """The usual reading, bytes of the joined text, is checked here without a call: this loop is a run's hottest."""
+        utf8, spans = self._utf8, []
+        byte = char = 0
+        for segment in segments:
+            text, start, end = segment.text, segment.start_index or 0, segment.end_index or 0
+            if text and start >= 0 and not segment.part_index and end > 0 and utf8[start:end] == text.encode():
+                # Counted from the previous segment, so that a long answer is decoded about once.
+                char += len(utf8[byte:start].decode()) if start >= byte else -len(utf8[start:byte].decode())
+                spans.append((char, (char := char + len(text)), "exact"))
+                byte = min(end, len(utf8))
+            else:
+                spans.append(self._place_unusual(text, start, end, segment.part_index) if text else UNPLACED)
+        return spans
+
+    def _place_unusual(self, text: str, start: int, end: int, part: int | None) -> Span:
         at = None
         if 0 <= start < end:
             if part is not None and part in self._parts:
                 at = self._in_part(part, text, start, end)
             if at is None:
-                at = self._in_answer(text, start, end)
+                at = _in_bytes(self._utf8, text, start, end)
             if at is None and len(found := set(self._other_readings(text, start, end))) == 1:
                 at = found.pop()
         if at is not None:
@@ -39,17 +60,9 @@ class Placer:
         at = self._search(text, start)
         return UNPLACED if at is None else (at, at + len(text), "searched")
 
-    def _in_answer(self, text: str, start: int, end: int) -> int | None:
-        if self._ascii:
-            return start if self.answer[start:end] == text else None
-        return self._char_at(start) if self._utf8[start:end] == text.encode() else None
-
     def _in_part(self, part: int, text: str, start: int, end: int) -> int | None:
-        utf8 = self._parts[part].encode()
-        if utf8[start:end] != text.encode():
-            return None
-        before = sum(len(other) for index, other in self._parts.items() if index < part)
-        return before + len(utf8[:start].decode())
+        at = _in_bytes(self._parts[part].encode(), text, start, end)
+        return None if at is None else at + sum(len(other) for index, other in self._parts.items() if index < part)
 
     def _other_readings(self, text: str, start: int, end: int) -> Iterator[int]:
         """Bytes within a part that was not named; characters, as Python and JavaScript gateways count them."""
@@ -75,13 +88,8 @@ class Placer:
             return None
         around = range(max(start - _DRIFT_BYTES, 0), start + _DRIFT_BYTES + 1)
         near = [byte for byte in around if self._utf8.startswith(utf8, byte)]
-        return self._char_at(near[0]) if len(near) == 1 else None
+        return len(self._utf8[: near[0]].decode()) if len(near) == 1 else None
 
-    def _char_at(self, byte: int) -> int:
-        """Counts from the previous segment, so that a long answer is decoded about once."""
-        if byte >= self._byte:
-            self._char += len(self._utf8[self._byte : byte].decode())
-        else:
-            self._char -= len(self._utf8[byte : self._byte].decode())
-        self._byte = byte
-        return self._char
+
+def _in_bytes(utf8: bytes, text: str, start: int, end: int) -> int | None:
+    return len(utf8[:start].decode()) if utf8[start:end] == text.encode() else None

@@ -15,20 +15,22 @@ Citation = tuple[Span, str | None, Sequence[int | None]]
 
 def link(candidate: Candidate, sources: Sequence[Source | None], citations: Iterable[Citation]) -> Candidate:
     """Fills in the candidate's chunks and supports. A source that is None keeps its index and gets no row."""
-    known = {index for index, source in enumerate(sources) if source}
-    cited: set[int | None] = set()
-    supports = candidate.supports
+    # The last claim that each source backs, or -1.
+    backs: dict[int | None, int] = {index: -1 for index, source in enumerate(sources) if source}
+    supports, chunks = candidate.supports, candidate.chunks
     for number, ((start, end, placement), text, indices) in enumerate(citations):
-        if len(indices) != 1 or indices[0] not in known:
-            valid = [index for index in indices if index in known]
-            candidate.invalid_indices += len(indices) - len(valid)
-            indices = list(dict.fromkeys(valid)) or [None]
-        cited.update(indices)
+        sourced = False
         for index in indices:
-            supports.append((number, index, start, end, text, placement))
+            if index not in backs:
+                candidate.invalid_indices += 1
+            elif backs[index] != number:
+                backs[index], sourced = number, True
+                supports.append((number, index, start, end, text, placement))
+        if not sourced:
+            supports.append((number, None, start, end, text, placement))
     for index, source in enumerate(sources):
         if source:
             kind, uri, title, domain, published_on = source
             url, domain = locate(uri, title, domain)
-            candidate.chunks.append((index, kind, uri, url, title, domain, index in cited, published_on))
+            chunks.append((index, kind, uri, url, title, domain, backs[index] >= 0, published_on))
     return candidate

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from pipeline.grounding.placement import UNPLACED, Placer
-from pipeline.grounding.rows import Citation, Source, link
+from pipeline.grounding.placement import Placer
+from pipeline.grounding.rows import Source, link
 from pipeline.providers.decode import Decoder
 from pipeline.providers.faults import classify
 from pipeline.records import Candidate, Reply
@@ -132,15 +132,12 @@ def _candidate(wire: _Candidate) -> Candidate:
     candidate.queries = [query for query in queries if query and not query.isspace()]
     if grounding.search_entry_point:
         candidate.search_suggestions = grounding.search_entry_point.rendered_content
-    citations: list[Citation] = []
-    for support in grounding.grounding_supports or ():
-        indices = (support and support.grounding_chunk_indices) or ()
-        if support and (segment := support.segment):
-            span = placer.place(segment.text, segment.start_index or 0, segment.end_index or 0, segment.part_index)
-            citations.append((span, segment.text, indices))
-        elif indices:
-            citations.append((UNPLACED, None, indices))
-    return link(candidate, [_source(chunk) if chunk else None for chunk in grounding.grounding_chunks or ()], citations)
+    supports = [support or _Support() for support in grounding.grounding_supports or ()]
+    segments = [support.segment or _Segment() for support in supports]
+    texts = [segment.text for segment in segments]
+    indices = [support.grounding_chunk_indices or () for support in supports]
+    sources = [_source(chunk) if chunk else None for chunk in grounding.grounding_chunks or ()]
+    return link(candidate, sources, zip(placer.place(segments), texts, indices, strict=True))
 
 
 def _source(chunk: _Chunk) -> Source | None:

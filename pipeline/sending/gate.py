@@ -56,6 +56,7 @@ class Gate:
         self.spent = spent
         self.in_flight = 0
         self._reserved = 0.0
+        self._waiting = 0
         self._lines: deque[Line] = deque()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -65,6 +66,7 @@ class Gate:
     def close(self, line: Line) -> None:
         line.closed = True
         for queue in line.waiting:
+            self._waiting -= len(queue)
             while queue:
                 if not (waiter := queue.popleft()).done():
                     waiter.set_exception(Stopped())
@@ -73,10 +75,11 @@ class Gate:
         if line.closed:
             raise Stopped
         now = self._loop.time()
-        if not any(line.waiting) and self._delay(line, turn, now) == 0:
+        if not self._waiting and self._delay(line, turn, now) == 0:
             return self._grant(line, now)
         waiter = self._loop.create_future()
         line.waiting[turn].append(waiter)
+        self._waiting += 1
         self.wake()
         ticket: Ticket = await waiter
         return ticket
@@ -88,7 +91,8 @@ class Gate:
         self.in_flight -= 1
         self.spent += charge
         self._reserved = self._reserved - ticket.reserved if self.in_flight else 0
-        self.wake()
+        if self._waiting:
+            self.wake()
 
     def wake(self) -> None:
         """Lets in everyone who may start, taking the lines in turn, and sets a timer for the next."""
@@ -113,8 +117,10 @@ class Gate:
             return math.inf
         now = self._loop.time()
         delay = self._delay(line, turn, now)
-        if delay == 0 and not (waiter := line.waiting[turn].popleft()).done():
-            waiter.set_result(self._grant(line, now))
+        if delay == 0:
+            self._waiting -= 1
+            if not (waiter := line.waiting[turn].popleft()).done():
+                waiter.set_result(self._grant(line, now))
         return delay
 
     def _affords(self, line: Line) -> bool:

@@ -19,7 +19,7 @@ from pipeline.sending.budget import Meter
 from pipeline.sending.doctor import Doctor
 from pipeline.sending.endpoint import Endpoint
 from pipeline.sending.gate import Line, Stopped, Ticket, Turn
-from pipeline.sending.sender import Sender, Shared
+from pipeline.sending.sender import GivenUp, Sender, Shared
 from pipeline.sending.transport import Exchange, Transport
 from pipeline.settings import Engine
 from pipeline.store.todo import Item, Todo
@@ -48,7 +48,7 @@ class Lane:
         self._gate = gate = shared.gate
         self.line = Line(meter, lambda: self.stop(stops.budget(gate.spent, gate.budget, meter.expected)))
         gate.open(self.line)
-        self._sender = Sender(shared, engine, endpoint, transport, self.line)
+        self._sender = Sender(shared, engine, endpoint, transport, self.line, self._react)
         self._doctor = Doctor(self, self._job.outage_wait)
         self._clock = asyncio.get_running_loop().time
         self._progress_at = self._clock()
@@ -111,7 +111,7 @@ class Lane:
                     fault.kind,
                     fault.message,
                 )
-                await self._shared.writer.commit(None, item.state())
+                await self._shared.writer.commit(GivenUp(item))
             self.left -= 1
             self._progress_at = self._clock()
             done(item)
@@ -152,7 +152,7 @@ class Lane:
                     self._gate.leave(self.line, ticket, sent=False)
                     return self._search_down
                 self._next_trial = self._clock() + _SEARCH_TRIAL_SECONDS
-            fault, ticket = await self._send(item, ticket, search, False, cause), None
+            fault, ticket = await self._sender.send(item, ticket, search, False, cause), None
             if fault is None:
                 if search and item.turns:
                     continue
@@ -172,13 +172,7 @@ class Lane:
                     await self.sleep(min(refusals / 2, 4))
 
     async def _probe(self, item: Item, search: bool) -> Fault | None:
-        return await self._send(item, await self._gate.enter(self.line, Turn.PROBE), search, True, None)
-
-    async def _send(self, item: Item, ticket: Ticket, search: bool, probe: bool, cause: Fault | None) -> Fault | None:
-        if self.stop_reason:
-            self._gate.leave(self.line, ticket, sent=False)
-            raise Stopped
-        return (await self._sender.send(item, ticket, search, probe, cause, self._react)).fault
+        return await self._sender.send(item, await self._gate.enter(self.line, Turn.PROBE), search, True, None)
 
     def _react(self, exchange: Exchange, ticket: Ticket, search: bool, probe: bool) -> None:
         """What one exchange means for everyone."""

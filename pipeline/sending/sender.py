@@ -2,11 +2,10 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import msgspec
-import zstandard
 
 from pipeline import prompts
 from pipeline.prices import Prices
@@ -14,17 +13,21 @@ from pipeline.providers import provider
 from pipeline.providers.faults import fault
 from pipeline.records import Action, Fault, Reply
 from pipeline.sending.endpoint import Endpoint
-from pipeline.sending.gate import Gate, Line, Ticket
+from pipeline.sending.gate import Gate, Line, Stopped, Ticket
 from pipeline.sending.transport import Exchange, Transport
 from pipeline.settings import Engine, RunInfo
-from pipeline.store.ledger import Attempt, Ledger
+from pipeline.store.ledger import Attempt, Ledger, Record
 from pipeline.store.publish import Publisher
 from pipeline.store.todo import Item
 from pipeline.store.writer import Writer
 from pipeline.wire import fill, template
 
 _MOST_TURNS = 5
-_INTERRUPTED = Fault("interrupted", Action.STOP, "The run was interrupted before the answer came")
+_INTERRUPTED = Exchange(
+    fault=Fault("interrupted", Action.STOP, "The run was interrupted before the answer came"), maybe_billed=True
+)
+
+React = Callable[[Exchange, Ticket, bool, bool], None]
 
 
 @dataclass
@@ -41,15 +44,18 @@ class Shared:
 
 
 class Sender:
-    def __init__(self, shared: Shared, engine: Engine, endpoint: Endpoint, transport: Transport, line: Line) -> None:
+    def __init__(
+        self, shared: Shared, engine: Engine, endpoint: Endpoint, transport: Transport, line: Line, react: React
+    ) -> None:
+        """`react` hears of each exchange before its commit."""
         self._shared = shared
         self._engine = engine
         self._url = endpoint.url
-        self._transport = transport
+        self.transport = transport
         self._line = line
+        self._react = react
         self._prices = Prices(engine.model, shared.run.settings.prices, engine.service_tier)
         self._clock = asyncio.get_running_loop().time
-        self._compress = zstandard.ZstdCompressor(level=1).compress
         self._templates: dict[tuple[bool, bool], tuple[int, bytes]] = {}
 
     async def prepare(self) -> None:
@@ -62,60 +68,58 @@ class Sender:
     async def _save(self, body: bytes) -> int:
         return await self._shared.writer.call(self._shared.ledger.save_request, self._url, body)
 
-    async def send(
-        self, item: Item, ticket: Ticket, search: bool, probe: bool, cause: Fault | None, react: Callable[..., None]
-    ) -> Exchange:
-        """`cause` is why search was given up. `react` hears of the exchange at once, before the commit."""
-        shared, charge = self._shared, 0.0
+    async def send(self, item: Item, ticket: Ticket, search: bool, probe: bool, cause: Fault | None) -> Fault | None:
+        """`cause` is why search was given up."""
+        if self._line.closed:
+            self._shared.gate.leave(self._line, ticket, sent=False)
+            raise Stopped
+        request, body = self._templates[search, probe]
+        prompt = (prompts.SEARCH_PROBE if search else prompts.PLAIN_PROBE) if probe else item.prompt
+        body = fill(body, prompt or item.question)
+        earlier = item.turns if search and not probe else ()
+        sent = Sent(self, item, ticket, search, probe, cause, earlier, request, prompt, time.time())
         try:
-            number, body = self._templates[search, probe]
-            prompt = (prompts.SEARCH_PROBE if search else prompts.PLAIN_PROBE) if probe else item.prompt
-            body = fill(body, prompt or item.question)
-            earlier = item.turns if search and not probe else []
             if earlier:
-                body = msgspec.json.encode(
-                    provider(self._engine.provider).follow_up(msgspec.json.decode(body), earlier)
-                )
-                number = await self._save(body)
-            started_at, follows, cancelled = time.time(), item.follows if earlier else None, None
+                follow_up = provider(self._engine.provider).follow_up(msgspec.json.decode(body), earlier)
+                sent.request = await self._save(body := msgspec.json.encode(follow_up))
             try:
-                exchange = await self._transport.send(body, earlier)
-            except asyncio.CancelledError as error:
-                exchange, cancelled = Exchange(fault=_INTERRUPTED, maybe_billed=True), error
-            latency = round(1000 * (self._clock() - ticket.started_at))
-            if wrong_kind := shared.check_kind(exchange):
-                exchange = Exchange(fault=wrong_kind)
-                react(exchange, ticket, search, probe)
-                return exchange
-
-            item.attempts += 1
-            reply, purpose, changed = exchange.reply, "probe" if probe else "answer", False
-            cost, charge = self._cost(exchange)
-            if reply and not exchange.fault and not probe:
-                if reply.paused and search and len(earlier) + 1 < _MOST_TURNS:
-                    purpose, item.follows, item.turns = "turn", item.attempts, [*earlier, exchange.body or b""]
-                else:
-                    item.follows, item.turns = None, []
-                    changed = self._judge(item, exchange, reply, search, cause)
-            if reply and search and not probe:
-                self._line.meter.observe(charge)
-            react(exchange, ticket, search, probe)
-
-            error_kind, message = (exchange.fault.kind, exchange.fault.message) if exchange.fault else (None, None)
-            attempt = Attempt(
-                item.position, item.attempts, purpose, search, exchange.status, error_kind, message, cost, charge,
-                reply and reply.input_tokens, reply and reply.output_tokens, reply and reply.thought_tokens,
-                bool(reply and reply.searched()), started_at, latency, follows, number, prompt,
-                None if exchange.body is None else self._compress(exchange.body),
-            )  # fmt: skip
-            committed = shared.writer.commit(attempt, item.state() if changed else None)
-            if cancelled:
-                committed.cancel()
-                raise cancelled
+                sent.exchange = await self.transport.send(body)
+            finally:
+                # A request that is cancelled may still be billed, so it is recorded too.
+                sent.latency_ms = round(1000 * (self._clock() - ticket.started_at))
+                committed = self._shared.writer.commit(sent)
             await committed
-            return exchange
+            return sent.exchange.fault
         finally:
-            shared.gate.leave(self._line, ticket, charge)
+            self._shared.gate.leave(self._line, ticket, sent.charge)
+
+    def record(self, sent: "Sent") -> Record:
+        exchange, item, search, probe = sent.exchange, sent.item, sent.search, sent.probe
+        if wrong_kind := self._shared.check_kind(exchange):
+            sent.exchange = Exchange(fault=wrong_kind)
+            self._react(sent.exchange, sent.ticket, search, probe)
+            return None, None, None
+        item.attempts += 1
+        reply, purpose, changed = exchange.reply, "probe" if probe else "answer", False
+        follows = item.follows if sent.earlier else None
+        cost, sent.charge = self._cost(exchange)
+        if reply and not probe:
+            if search:
+                self._line.meter.observe(sent.charge)
+            if exchange.fault is None:
+                if reply.paused and search and len(sent.earlier) + 1 < _MOST_TURNS:
+                    purpose, item.follows, item.turns = "turn", item.attempts, [*sent.earlier, exchange.body or b""]
+                else:
+                    item.follows, item.turns = None, ()
+                    changed = self._judge(item, exchange, reply, search, sent.cause)
+        self._react(exchange, sent.ticket, search, probe)
+        error_kind, message = (exchange.fault.kind, exchange.fault.message) if exchange.fault else (None, None)
+        attempt = Attempt(
+            item.position, item.attempts, purpose, search, exchange.status, error_kind, message, cost, sent.charge,
+            reply and reply.input_tokens, reply and reply.output_tokens, reply and reply.thought_tokens,
+            bool(reply and reply.searched()), sent.started_at, sent.latency_ms, follows, sent.request, sent.prompt,
+        )  # fmt: skip
+        return item.state() if changed else None, attempt, exchange.body
 
     def _cost(self, exchange: Exchange) -> tuple[float | None, float]:
         if exchange.reply:
@@ -125,16 +129,55 @@ class Sender:
     def _judge(self, item: Item, exchange: Exchange, reply: Reply, search: bool, cause: Fault | None) -> bool:
         """Makes the reply the item's answer, unless it is empty or the item has a better one."""
         rank, status = reply.grade(search)
-        reason = next((each.finish_reason for each in reply.candidates if each.finish_reason), None)
         if status == "failed":
-            exchange.fault = fault("empty", f"The response has no answer (finish reason: {reason or 'none'})")
+            exchange.fault = fault("empty", f"The response has no answer (finish reason: {_finish_reason(reply)})")
             return False
         if rank < item.rank:
             return False
         item.status, item.rank, item.best = status, rank, item.attempts
         if status == "blocked":
-            item.error_kind, item.error = "blocked", f"Refused by the model's filters ({reason})"
+            item.error_kind, item.error = "blocked", f"Refused by the model's filters ({_finish_reason(reply)})"
         else:
             item.error_kind, item.error = (cause.kind, cause.message) if cause else (None, None)
         self._shared.publisher.keep(item.position, item.attempts, reply)
         return True
+
+
+class Sent(msgspec.Struct):
+    """A request and what came of it, on its way to the ledger."""
+
+    sender: Sender
+    item: Item
+    ticket: Ticket
+    search: bool
+    probe: bool
+    cause: Fault | None
+    earlier: Sequence[bytes]
+    request: int
+    prompt: str | None
+    started_at: float
+    exchange: Exchange = msgspec.field(default_factory=lambda: _INTERRUPTED)
+    latency_ms: int = 0
+    charge: float = 0
+
+    def read(self) -> None:
+        self.sender.transport.read(self.exchange, self.earlier)
+
+    def record(self) -> Record:
+        return self.sender.record(self)
+
+
+class GivenUp(msgspec.Struct):
+    """An item that has failed for good, on its way to the ledger."""
+
+    item: Item
+
+    def read(self) -> None:
+        """It has no response."""
+
+    def record(self) -> Record:
+        return self.item.state(), None, None
+
+
+def _finish_reason(reply: Reply) -> str:
+    return next((each.finish_reason for each in reply.candidates if each.finish_reason), "none")

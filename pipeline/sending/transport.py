@@ -1,9 +1,11 @@
 """One HTTP exchange. Whatever goes wrong comes back as a Fault, and no secret comes back at all."""
 
 import asyncio
+from collections.abc import Mapping, Sequence
 
 import aiohttp
 from msgspec import Struct
+from multidict import CIMultiDict
 from yarl import URL
 
 from pipeline.providers import provider
@@ -22,6 +24,7 @@ class Exchange(Struct, gc=False):
     """What came of a request: a reply, a fault, or both if a billed 200 held an error."""
 
     status: int | None = None
+    headers: Mapping[str, str] = {}
     body: bytes | None = None
     reply: Reply | None = None
     fault: Fault | None = None
@@ -35,7 +38,6 @@ def new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0),
         cookie_jar=aiohttp.DummyCookieJar(),
-        timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_SECONDS),
     )
 
 
@@ -51,26 +53,27 @@ class Transport:
         self._endpoint = endpoint
         self._provider = provider(engine.provider)
         self._url = URL(endpoint.url)
-        self._timeout = timeout or default_timeout(engine)
+        self._timeout = aiohttp.ClientTimeout(timeout or default_timeout(engine), connect=_CONNECT_SECONDS)
         self._secrets: list[bytes] = []
         self._use(endpoint.key)
 
     def _use(self, key: str) -> None:
         self._key = key
-        self._headers = self._provider.headers(self._engine, key, self._endpoint.at_vendor)
-        self._headers |= {"Content-Type": "application/json", "User-Agent": "citewell"}
+        self._headers = CIMultiDict(self._provider.headers(self._engine, key, self._endpoint.at_vendor))
+        self._headers.update({"Content-Type": "application/json", "User-Agent": "citewell"})
         # An earlier token may still be echoed by a request in flight.
         self._secrets = list(dict.fromkeys(secret_forms(key, self._endpoint.proxy) + self._secrets))[:16]
         self._proven = False
 
-    async def send(self, request: bytes, earlier: list[bytes]) -> Exchange:
+    async def send(self, request: bytes) -> Exchange:
+        """A 200 comes back unread, for `read`."""
         login = self._endpoint.login
         if login is None:
-            return await self._post(request, earlier)
+            return await self._post(request)
         try:
             if (token := await login.token()) != self._key:
                 self._use(token)
-            exchange = await self._post(request, earlier)
+            exchange = await self._post(request)
             if exchange.status == 401 and (self._proven or token != self._key):
                 # The token worked before, so it has expired early or been revoked.
                 await login.token(refused=token)
@@ -80,37 +83,41 @@ class Transport:
             return Exchange(fault=error.fault)
         return exchange
 
-    async def _post(self, request: bytes, earlier: list[bytes]) -> Exchange:
+    async def _post(self, request: bytes) -> Exchange:
         exchange = Exchange()
         try:
-            async with (
-                asyncio.timeout(self._timeout),
-                self._session.post(
-                    self._url, data=request, headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy
-                ) as response,
-            ):
-                exchange.status, headers = response.status, response.headers
-                exchange.simulated = SIMULATED_HEADER in headers
-                body = await _read(response.content)
+            async with self._session.post(
+                self._url, data=request, headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy,
+                timeout=self._timeout,
+            ) as response:  # fmt: skip
+                exchange.status, exchange.headers = response.status, response.headers
+                exchange.simulated = SIMULATED_HEADER in response.headers
+                pieces, size, content = [], 0, response.content
+                while size <= _LARGEST_BODY and not content.at_eof():
+                    pieces.append(await content.readany())
+                    size += len(pieces[-1])
         except (aiohttp.ClientError, OSError) as error:
             exchange.fault, sent = self._network_fault(error)
             exchange.maybe_billed = exchange.status == 200 or (sent and exchange.fault.kind == "timeout")
             return exchange
-        if body is None:
+        if size > _LARGEST_BODY:
             exchange.fault = fault("too_large", f"The response is larger than {_LARGEST_BODY >> 20} MB")
+            exchange.maybe_billed = exchange.status == 200
         else:
-            exchange.body = body = redact(body, self._secrets)
+            exchange.body = redact(b"".join(pieces), self._secrets)
             if exchange.status != 200:
-                exchange.fault = self._provider.classify(exchange.status, headers, body)
-                return exchange
+                exchange.fault = self._provider.classify(exchange.status, exchange.headers, exchange.body)
+        return exchange
+
+    def read(self, exchange: Exchange, earlier: Sequence[bytes] = ()) -> Exchange:
+        if exchange.body is not None and exchange.fault is None:
             try:
-                exchange.reply = self._provider.read(body, earlier)
-                exchange.fault, exchange.pause = exchange.reply.fault, self._provider.pause(headers)
-                return exchange
-            # One odd body must cost one try, not the run; it is kept, for a later parser.
+                exchange.reply = self._provider.read(exchange.body, earlier)
+                exchange.fault, exchange.pause = exchange.reply.fault, self._provider.pause(exchange.headers)
+            # One odd body must cost one try, not the run. It is kept, for a later parser.
             except Exception as error:
                 exchange.fault = fault("bad_response", f"HTTP 200, but the body cannot be read: {error}")
-        exchange.maybe_billed = exchange.status == 200
+                exchange.maybe_billed = True
         return exchange
 
     def _network_fault(self, error: Exception) -> tuple[Fault, bool]:
@@ -124,7 +131,7 @@ class Transport:
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             return fault("network", f"Cannot connect to {where} ({type(error).__name__})"), False
         if isinstance(error, TimeoutError):
-            return fault("timeout", f"No complete answer from {where} within {self._timeout:g} s"), True
+            return fault("timeout", f"No complete answer from {where} within {self._timeout.total:g} s"), True
         return fault("network", f"The connection to {where} broke ({type(error).__name__})"), True
 
 
@@ -139,12 +146,3 @@ async def is_simulator(origin: str) -> bool | None:
             return SIMULATED_HEADER in response.headers
     except (aiohttp.ClientError, OSError):
         return None
-
-
-async def _read(content: aiohttp.StreamReader) -> bytes | None:
-    pieces, size = [], 0
-    while not content.at_eof():
-        pieces.append(await content.readany())
-        if (size := size + len(pieces[-1])) > _LARGEST_BODY:
-            return None
-    return b"".join(pieces)

@@ -5,8 +5,9 @@ What `record` has returned from survives a kill or a power cut. Attempts are nev
 
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -22,6 +23,7 @@ from pipeline.store.tables import SHARD_SIZE
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
+_BUNDLE_BYTES_KEPT = 8 * 2**20
 _BILLED = "a.with_search AND a.purpose != 'probe' AND a.input_tokens IS NOT NULL"
 _TALLY = f"""
     SELECT k.shard, s.engine, s.listed, s.status, s.error_kind,
@@ -52,7 +54,10 @@ CREATE TABLE requests (id INTEGER PRIMARY KEY, url TEXT, template BLOB, UNIQUE (
 CREATE TABLE attempts (
     position INTEGER, attempt INTEGER, purpose TEXT, with_search INTEGER, http_status INTEGER, error_kind TEXT,
     error TEXT, cost REAL, charge REAL, input_tokens INTEGER, output_tokens INTEGER, thought_tokens INTEGER,
-    searched INTEGER, started_at REAL, latency_ms INTEGER, follows INTEGER, request INTEGER, prompt TEXT, body BLOB);
+    searched INTEGER, started_at REAL, latency_ms INTEGER, follows INTEGER, request INTEGER, prompt TEXT,
+    bundle INTEGER, body_start INTEGER, body_end INTEGER);
+-- The responses of one commit, joined and compressed with zstd: they share much, so this is smaller and quicker.
+CREATE TABLE bundles (id INTEGER PRIMARY KEY, bodies BLOB);
 CREATE UNIQUE INDEX attempts_of_item ON attempts (position, attempt);
 -- Shards whose Parquet is behind. `changes` counts the commits since the shard was last tallied.
 CREATE TABLE stale (shard INTEGER PRIMARY KEY, changes INTEGER);
@@ -84,8 +89,10 @@ class Attempt(NamedTuple):
     """The attempt whose paused turn this one continues."""
     request: int
     prompt: str | None
-    body: bytes | None
-    """Compressed with zstd."""
+    bundle: int | None = None
+    """Where the response's body is, if one came. `record` fills these in, and `body` reads them."""
+    body_start: int | None = None
+    body_end: int | None = None
 
 
 class State(NamedTuple):
@@ -97,6 +104,10 @@ class State(NamedTuple):
     error: str | None
 
 
+Record = tuple[State | None, Attempt | None, bytes | None]
+"""The item's new state, if it has one; the attempt; and its response's body."""
+
+
 class Ledger:
     """One connection. Any thread may use it, one at a time."""
 
@@ -104,6 +115,7 @@ class Ledger:
         """A `scratch` ledger is a temporary file outside the store, for a dry run."""
         self.store = store
         self.run_id = run_id
+        self._bundles: dict[int | None, bytes] = {}
         path = "" if scratch else store.ledger(run_id)
         self.db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
 
@@ -162,23 +174,39 @@ class Ledger:
         known = self.one("SELECT id FROM requests WHERE url = ? AND template = ?", url, template)
         return int(known or self.db.execute("INSERT INTO requests VALUES (NULL, ?, ?)", (url, template)).lastrowid or 0)
 
-    def record(self, attempts: Sequence[Attempt], states: Sequence[State]) -> None:
-        """Commits attempts together with what they made of their items."""
-        shards = {(row.position // SHARD_SIZE, 1) for rows in (attempts, states) for row in rows}
+    def record(self, records: Sequence[Record]) -> None:
+        """Commits attempts and their bodies together with what they made of their items."""
+        bodies = self._compress(b"".join([body for _, _, body in records if body]))
         with self.transaction():
+            bundle = self.db.execute("INSERT INTO bundles VALUES (NULL, ?)", (bodies,)).lastrowid
+            attempts, end = [], 0
+            for _, attempt, body in records:
+                start, end = end, end + len(body or b"")
+                if attempt:
+                    attempts.append(attempt if body is None else (*attempt[:-3], bundle, start, end))
             self._insert("attempts", attempts)
-            self._insert(
-                "states (position, status, rank, best, error_kind, error)",
-                states,
-                """ON CONFLICT DO UPDATE SET status = excluded.status, rank = excluded.rank, best = excluded.best,
-                error_kind = excluded.error_kind, error = excluded.error""",
-            )
+            self.save_states([state for state, _, _ in records if state])
+            shards = {(row.position // SHARD_SIZE, 1) for state, attempt, _ in records if (row := state or attempt)}
             self._insert("stale", list(shards), "ON CONFLICT DO UPDATE SET changes = changes + 1")
+
+    def save_states(self, states: Sequence[State]) -> None:
+        self._insert(
+            "states (position, status, rank, best, error_kind, error)",
+            states,
+            """ON CONFLICT DO UPDATE SET status = excluded.status, rank = excluded.rank, best = excluded.best,
+            error_kind = excluded.error_kind, error = excluded.error""",
+        )
+
+    @cached_property
+    def _compress(self) -> Callable[[bytes], bytes]:
+        import zstandard
+
+        return zstandard.ZstdCompressor(level=-1, write_checksum=True).compress
 
     def _insert(self, target: str, rows: Sequence[tuple[Any, ...]], conflict: str = "") -> None:
         """Many rows a statement: sqlite3 gives up the interpreter lock at each one, and waits to get it back."""
-        for start in range(0, len(rows), 32):
-            some = rows[start : start + 32]
+        for start in range(0, len(rows), 64):
+            some = rows[start : start + 64]
             values = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
             self.db.execute(f"INSERT INTO {target} VALUES {values} {conflict}", list(chain.from_iterable(some)))
 
@@ -231,25 +259,39 @@ class Ledger:
         now = time.time()
         return sorted((max(now - started_at, 0) for (started_at,) in rows), reverse=True)
 
+    def turns(self, attempts: Iterable[Attempt], last: int) -> list[bytes]:
+        """The raw body of an attempt, after those of the paused turns that it continues."""
+        by_number = {attempt.attempt: attempt for attempt in attempts}
+        bodies: list[bytes] = []
+        number: int | None = last
+        while number is not None:
+            bodies.insert(0, self.body(by_number[number]))
+            number = by_number[number].follows
+        return bodies
 
-def turns(attempts: Iterable[Attempt], last: int) -> list[bytes]:
-    """The raw body of an attempt, after those of the paused turns that it continues."""
-    import zstandard
+    def body(self, attempt: Attempt) -> bytes:
+        """Neighbouring items were mostly committed together, so the last few bundles are kept."""
+        import zstandard
 
-    by_number = {attempt.attempt: attempt for attempt in attempts}
-    bodies: list[bytes] = []
-    number: int | None = last
-    while number is not None:
-        bodies.insert(0, zstandard.decompress(by_number[number].body or b""))
-        number = by_number[number].follows
-    return bodies
+        if attempt.bundle not in self._bundles:
+            while sum(map(len, self._bundles.values())) > _BUNDLE_BYTES_KEPT:
+                del self._bundles[next(iter(self._bundles))]
+            stored = self.one("SELECT bodies FROM bundles WHERE id = ?", attempt.bundle)
+            self._bundles[attempt.bundle] = zstandard.decompress(stored)
+        return self._bundles[attempt.bundle][attempt.body_start : attempt.body_end]
+
+    def rows(self, columns: str, source: str, *values: object) -> list[list[Any]]:
+        """A query's rows in one step. Row by row, a thread would hand over the interpreter lock for each."""
+        query = f"SELECT CAST(json_group_array(json_array({columns})) AS BLOB) FROM (SELECT * FROM {source})"
+        rows: list[list[Any]] = msgspec.json.decode(self.one(query, *values))
+        return rows
 
 
 def read_answer(ledger: Ledger, engine: Engine, position: int, attempt: int) -> Reply | None:
     """None if the stored response cannot be read."""
     from pipeline.providers import provider
 
-    *earlier, body = turns(ledger.attempts(position), attempt)
+    *earlier, body = ledger.turns(ledger.attempts(position), attempt)
     try:
         return provider(engine.provider).read(body, earlier)
     except Exception:

@@ -35,7 +35,7 @@ class PartWriter:
         self._row_type = pa.struct(list(self._schema)[1 + child :])
         short = [name for name in self._schema.names if name in _SHORT]
         self._writer = pq.ParquetWriter(
-            path, self._schema, compression="zstd", compression_level=1, use_dictionary=short, write_statistics=short
+            path, self._schema, compression="snappy", use_dictionary=short, write_statistics=short
         )
 
     def add(self, answer_id: str, rows: list[Any]) -> None:

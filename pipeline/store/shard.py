@@ -20,12 +20,13 @@ SHARD_TABLES = (*_CHILDREN, "attempts", "answers")
 # Rows are written out at about this much text, so that long answers need no more memory than short ones.
 _ROW_GROUP_SIZE = 8_000_000
 
-_ITEMS = """SELECT position, engine, listed, status, best, error_kind, error, item_id, repeat, question,
-    list_row, question_id, fields, cells, section
-    FROM states JOIN items USING (position) WHERE position BETWEEN ? AND ? ORDER BY position"""
-_ATTEMPTS = """SELECT position, attempt, purpose, with_search, http_status, error_kind, error, cost, started_at,
-    latency_ms, input_tokens, output_tokens, thought_tokens
-    FROM attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"""
+_PAGE = 125
+_ITEM = """position, engine, listed, status, best, error_kind, error, item_id, repeat, question,
+    list_row, question_id, fields, cells, section"""
+_ITEMS = "states JOIN items USING (position) WHERE position BETWEEN ? AND ? ORDER BY position"
+_ATTEMPT = """position, attempt, purpose, with_search, http_status, error_kind, error, cost,
+    CAST(started_at * 1e6 AS INTEGER), latency_ms, input_tokens, output_tokens, thought_tokens"""
+_ATTEMPTS = "attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"
 
 
 class ShardWriter:
@@ -40,31 +41,31 @@ class ShardWriter:
 
     def write(self, shard: int, parsed: Mapping[int, tuple[int, Reply, int]]) -> None:
         """`parsed` holds replies that are still in memory, as attempt, reply and size, by position."""
-        bounds = (shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE - 1)
-        db = self._ledger.db
-        attempts = {key: list(rows) for key, rows in groupby(db.execute(_ATTEMPTS, bounds), itemgetter(0))}
         size = 0
-        for item in db.execute(_ITEMS, bounds):
-            position, engine, best = item[0], self._engines[item[1]], item[4]
-            reply = None
-            if best is not None:
-                kept = parsed.get(position)
-                reply = kept[1] if kept and kept[0] == best else read_answer(self._ledger, engine, position, best)
-            size += self._add_item(item, engine, reply, attempts.get(position, []))
-            if size > _ROW_GROUP_SIZE:
-                size = 0
-                for part in self._parts.values():
-                    part.flush()
+        for first in range(shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE, _PAGE):
+            page = (first, first + _PAGE - 1)
+            rows = self._ledger.rows(_ATTEMPT, _ATTEMPTS, *page)
+            attempts = {position: list(some) for position, some in groupby(rows, itemgetter(0))}
+            for item in self._ledger.rows(_ITEM, _ITEMS, *page):
+                position, engine, best = item[0], self._engines[item[1]], item[4]
+                reply = None
+                if best is not None:
+                    kept = parsed.get(position)
+                    reply = kept[1] if kept and kept[0] == best else read_answer(self._ledger, engine, position, best)
+                size += self._add_item(item, engine, reply, attempts.get(position, []))
+                if size > _ROW_GROUP_SIZE:
+                    size = 0
+                    for part in self._parts.values():
+                        part.flush()
         for part in self._parts.values():
             part.close()
 
-    def _add_item(self, item: tuple[Any, ...], engine: Engine, reply: Reply | None, attempts: list[Any]) -> int:
+    def _add_item(self, item: list[Any], engine: Engine, reply: Reply | None, attempts: list[Any]) -> int:
         position, _, listed, status, best, error_kind, error, item_id, repeat, question, *row = item
         list_row, question_id, fields, cells, section = row
         with_search, latency, answered_at = True, None, None
         cost, tokens_in, tokens_out, thoughts, unpriced = 0.0, 0, 0, 0, False
         for _, number, purpose, search, http, kind, why, paid, started_at, took, read, wrote, thought in attempts:
-            started_at = int(started_at * 1e6)
             self._parts["attempts"].rows.append(
                 (item_id, number, purpose, bool(search), http, kind, why, paid, started_at, took)
             )

@@ -1,10 +1,10 @@
 """The items that one invocation will ask, kept in a temporary table and handed out a page at a time."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec import Struct
 
-from pipeline.store.ledger import Ledger, State, turns
+from pipeline.store.ledger import Ledger, State
 from pipeline.store.tables import SHARD_SIZE
 
 _PAGE = 500
@@ -24,7 +24,7 @@ class Item(Struct, gc=False):
     prompt: str | None = None
     """The question with its context, if it has any."""
     follows: int | None = None
-    turns: list[bytes] = []
+    turns: Sequence[bytes] = ()
     """The paused turns that the next request continues; `follows` is the attempt of the last."""
 
     def state(self) -> State:
@@ -61,12 +61,12 @@ class Todo:
         return cls(ledger, statuses, "chosen")
 
     def page(self, engine: int, after: int) -> list[Item]:
-        rows = self._ledger.db.execute(
-            """SELECT position, status, rank, best, error_kind, error, question,
-                (SELECT coalesce(max(attempt), 0) FROM attempts a WHERE a.position = t.position)
-            FROM todo t CROSS JOIN states USING (position) CROSS JOIN items USING (position)
-            WHERE t.engine = ? AND position > ? ORDER BY t.position LIMIT ?""",
-            (engine, after, _PAGE),
+        rows = self._ledger.rows(
+            """position, status, rank, best, error_kind, error, question,
+            (SELECT coalesce(max(attempt), 0) FROM attempts a WHERE a.position = page_position)""",
+            """(SELECT position, position AS page_position FROM todo WHERE engine = ? AND position > ? ORDER BY 1 LIMIT ?)
+            CROSS JOIN states USING (position) CROSS JOIN items USING (position) ORDER BY position""",
+            *(engine, after, _PAGE),
         )
         items = [Item(*row) for row in rows]
         for item in items:
@@ -80,7 +80,7 @@ class Todo:
         answered = [each for each in attempts if each.purpose != "probe" and each.error_kind is None]
         if answered and answered[-1].purpose == "turn":
             item.follows = answered[-1].attempt
-            item.turns = turns(attempts, item.follows)
+            item.turns = self._ledger.turns(attempts, item.follows)
 
     def unsearched_answers(self, engine: int) -> int | None:
         """How many answers the engine has given with no query and no source; None once any has shown one."""

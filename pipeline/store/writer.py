@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Self, TypeVar
+from typing import Any, Protocol, Self, TypeVar
 
-from pipeline.store.ledger import Attempt, Ledger, State
+from pipeline.store.ledger import Ledger, Record
 
 T = TypeVar("T")
 
@@ -24,14 +24,19 @@ async def off_loop(work: Callable[..., T], *arguments: Any, thread: Executor | N
         raise
 
 
+class Entry(Protocol):
+    def read(self) -> None:
+        """Parses the response."""
+
+    def record(self) -> Record: ...
+
+
 class Writer:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._loop = asyncio.get_running_loop()
         self._thread = ThreadPoolExecutor(1, "citewell-ledger")
-        self._attempts: list[Attempt] = []
-        self._states: list[State] = []
-        self._waiters: list[asyncio.Future[None]] = []
+        self._waiting: list[tuple[Entry, asyncio.Future[None]]] = []
         self._flushing: asyncio.Task[None] | None = None
 
     async def __aenter__(self) -> Self:
@@ -47,28 +52,26 @@ class Writer:
         """Uses the ledger's connection between commits."""
         return await off_loop(work, *arguments, thread=self._thread)
 
-    def commit(self, attempt: Attempt | None, state: State | None) -> asyncio.Future[None]:
-        """Resolves when both are on disk. They are written even if nobody waits."""
-        if attempt:
-            self._attempts.append(attempt)
-        if state:
-            self._states.append(state)
+    def commit(self, entry: Entry) -> asyncio.Future[None]:
+        """Resolves when the entry is on disk. It is written even if nobody waits."""
         waiter = self._loop.create_future()
-        self._waiters.append(waiter)
+        self._waiting.append((entry, waiter))
         self._flushing = self._flushing or self._loop.create_task(self._flush())
         return waiter
 
     async def _flush(self) -> None:
         try:
-            while self._waiters:
-                attempts, states, waiters = self._attempts, self._states, self._waiters
-                self._attempts, self._states, self._waiters = [], [], []
-                failure = None
+            while self._waiting:
+                batch, self._waiting, failure = self._waiting, [], None
                 try:
-                    await self._loop.run_in_executor(self._thread, self._ledger.record, attempts, states)
+                    # Step by step over the batch: the same code run back to back takes a quarter less time.
+                    for entry, _ in batch:
+                        entry.read()
+                    records = [entry.record() for entry, _ in batch]
+                    await self._loop.run_in_executor(self._thread, self._ledger.record, records)
                 except Exception as error:
                     failure = error
-                for waiter in waiters:
+                for _, waiter in batch:
                     if not waiter.done():
                         waiter.set_exception(failure) if failure else waiter.set_result(None)
         finally:
