@@ -82,6 +82,10 @@ def main() -> None:
                 run_list(questions, url, store)
             columns.append(dict(_commands(questions, url, store, folder, day)))
         report("Commands", ["", *_STORES], ((name, *(column[name] for column in columns)) for name in columns[0]))
-        others = {"`--help`": ("--help",), "`check`": ("check", "--base-url", url), "`demo`": ("demo", "--store", Path(name, "demo"))}
+        others = {
+            "`--help`": ("--help",),
+            "`check`": ("check", "--base-url", url),
+            "`demo`": ("demo", "--store", Path(name, "demo")),
+        }
         rows = ((name, f"{median(citewell(*each) for _ in range(3)).seconds:.2f}") for name, each in others.items())
         report("Commands with no store to read", ["", "Seconds"], rows)

@@ -24,7 +24,7 @@ from pipeline.digest import render
 from pipeline.digest.folder import Entry
 from pipeline.settings import Job, RunInfo
 from pipeline.store.layout import Store
-from pipeline.store.parquet import PartWriter
+from pipeline.store.parquet import Part
 from pipeline.store.summary import Summary, count_statuses, read_summaries
 from pipeline.store.tables import TABLES
 
@@ -107,7 +107,7 @@ def _one_night(scratch: Path, questions: int) -> dict[str, Any]:
     tables = {}
     for name in TABLES:
         empty = scratch / "schema.parquet"
-        PartWriter(name, JOB, empty).close()
+        Part(name, JOB).write(empty)
         tables[name] = pa.Table.from_pylist(rows[name], pq.read_schema(empty))
         empty.unlink()
     return tables

@@ -20,7 +20,9 @@ def _sizes() -> Iterator[tuple[str, ...]]:
         for count in (1000, 10_000, 100_000):
             with scratch() as folder:
                 store = Path(folder, "store")
-                yield _row(f"{count:,} questions", run_list(write_list(Path(folder, "q.txt"), count), url, store), store)
+                yield _row(
+                    f"{count:,} questions", run_list(write_list(Path(folder, "q.txt"), count), url, store), store
+                )
 
 
 def _shapes() -> Iterator[tuple[str, ...]]:
@@ -33,7 +35,9 @@ def _shapes() -> Iterator[tuple[str, ...]]:
                     with questions.open("w", newline="") as file:
                         table = csv.writer(file)
                         table.writerow(["question", *(f"Column {n}" for n in range(others))])
-                        table.writerows([f"Topic {n}?", *(f"cell {n * k}" for k in range(others))] for n in range(count))
+                        table.writerows(
+                            [f"Topic {n}?", *(f"cell {n * k}" for k in range(others))] for n in range(count)
+                        )
                     yield _row(f"{shape}, {count:,}", run_list(questions, url, store), store)
 
 

@@ -38,7 +38,13 @@ def main() -> None:
         f"Beside the peers, on responses of {size:.1f} KB",
         ["", "CPU ms a question", f"Range of {_ROUNDS}", "Times Citewell's", "One question, s"],
         (
-            (name, f"{cpu[name]:.3f}", f"{min(each):.3f}-{max(each):.3f}", f"{cpu[name] / cpu['Citewell']:.2f}", f"{one[name]:.2f}")
+            (
+                name,
+                f"{cpu[name]:.3f}",
+                f"{min(each):.3f}-{max(each):.3f}",
+                f"{cpu[name] / cpu['Citewell']:.2f}",
+                f"{one[name]:.2f}",
+            )
             for name, each in slopes.items()
         ),
     )

@@ -46,7 +46,9 @@ def bodies(shape: Shape) -> list[bytes]:
         for script in shape.scripts
     }
     domains = [f"{''.join(draw.choices(_LATIN, k=8))}.{draw.choice(['com', 'org', 'co.uk'])}" for _ in weights]
-    style = "".join(f".c{n} {{ margin: {draw.random():.4f}px; color: #{draw.getrandbits(24):06x}; }}\n" for n in range(85))
+    style = "".join(
+        f".c{n} {{ margin: {draw.random():.4f}px; color: #{draw.getrandbits(24):06x}; }}\n" for n in range(85)
+    )
 
     def sentence(script: str) -> str:
         words = [*draw.choices(vocabularies[script], cum_weights=weights, k=shape.words), str(draw.randint(1, 999))]

@@ -24,10 +24,10 @@ from pipeline.settings import ENDPOINT, SENDING, Engine, Job, RunInfo
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.ledger import Ledger
 from pipeline.store.opening import Where, locate_run
-from pipeline.store.publish import locked, recover, writable
 from pipeline.store.summary import Summary
 from pipeline.store.todo import Todo
 from pipeline.store.writer import off_loop
+from pipeline.store.writing import locked, recover, writable
 from pipeline.views import script
 
 log = logging.getLogger("citewell")

@@ -5,20 +5,28 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from pipeline.errors import InputError
 from pipeline.records import rank
 from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger, State, read_answer
 from pipeline.store.opening import Where, locate_runs
-from pipeline.store.publish import Publisher, locked, writable
 from pipeline.store.summary import Summary
 from pipeline.store.tables import SHARD_SIZE, TABLES
+from pipeline.store.writing import locked, writable
+
+if TYPE_CHECKING:
+    from pipeline.store.publish import Publisher
 
 
 def rebuild(run: Where = None, *, store: Where = None) -> list[Summary]:
     """Reads the raw responses again with today's parser and republishes: that run, or else all. Sends nothing."""
+    from pipeline.store.publish import Publisher
+
     found, summaries = locate_runs([run] if run else [], store, whole_jobs=False)
     rebuilt = []
     # Oldest first, because a night's claims are compared with those of the nights before.
@@ -29,14 +37,13 @@ def rebuild(run: Where = None, *, store: Where = None) -> list[Summary]:
             publisher = Publisher(found, summary.run_id)
             for shard in ledger.stale_shards():
                 _regrade(ledger, shard, publisher)
-                ledger.mark_published(shard, publisher.publish_shard(shard))
-                publisher.forget(shard)
+                ledger.mark_published(shard, publisher.publish_shard(shard, publisher.take(shard)))
             rebuilt.append(publisher.publish_summary())
             publisher.close()
     return rebuilt
 
 
-def _regrade(ledger: Ledger, shard: int, publisher: Publisher) -> None:
+def _regrade(ledger: Ledger, shard: int, publisher: "Publisher") -> None:
     """Chooses each item's answer again. A response that could not be read when it came may be the best one now."""
     engines = ledger.engines()
     rows = ledger.db.execute(
@@ -46,19 +53,23 @@ def _regrade(ledger: Ledger, shard: int, publisher: Publisher) -> None:
         ORDER BY position, attempt""",
         (shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE - 1),
     ).fetchall()
-    before: dict[int, State] = {}
-    after: dict[int, State] = {}
-    for position, engine, attempt, with_search, *state in rows:
-        old = before.setdefault(position, State(position, *state))
-        reply = read_answer(ledger, engines[engine], position, attempt)
-        if reply and not reply.fault:
-            grade, status = reply.grade(with_search)
-            if grade > rank("failed") and (position not in after or grade >= after[position].rank):
-                cause = (old.error_kind, old.error) if status in ("fallback", "blocked") else (None, None)
-                after[position] = State(position, status, grade, attempt, *cause)
-                publisher.keep(position, attempt, reply)
+    changed = []
+    for position, group in groupby(rows, itemgetter(0)):
+        chosen = None
+        for _, engine, attempt, with_search, *state in group:
+            old = State(position, *state)
+            reply = read_answer(ledger, engines[engine], position, attempt)
+            if reply and not reply.fault:
+                grade, status = reply.grade(with_search)
+                if grade >= (chosen[0].rank if chosen else rank("blocked")):
+                    cause = (old.error_kind, old.error) if status in ("fallback", "blocked") else (None, None)
+                    chosen = State(position, status, grade, attempt, *cause), with_search, reply
+        if chosen:
+            publisher.keep(position, chosen[0].best or 0, *chosen[1:])
+            if chosen[0] != old:
+                changed.append(chosen[0])
     with ledger.transaction():
-        ledger.save_states([state for position, state in after.items() if state != before[position]])
+        ledger.save_states(changed)
 
 
 def purge(runs: Sequence[Where] = (), *, older_than: int | None = None, store: Where = None) -> list[Summary]:

@@ -157,11 +157,9 @@ class Runner:
             try:
                 for shard in due:
                     del self._changed_at[shard]
-                    complete = not left[shard]
-                    changes = await off_loop(self.publisher.publish_shard, shard)
+                    kept = None if left[shard] else self.publisher.take(shard)
+                    changes = await off_loop(self.publisher.publish_shard, shard, kept)
                     await self._writer.call(self._ledger.mark_published, shard, changes)
-                    if complete:
-                        self.publisher.forget(shard)
                 if due and summary_at <= overdue and any(left.values()):
                     summary_at = self._clock()
                     await off_loop(self.publisher.publish_summary)

@@ -139,7 +139,7 @@ class Sender:
             item.error_kind, item.error = "blocked", f"Refused by the model's filters ({_finish_reason(reply)})"
         else:
             item.error_kind, item.error = (cause.kind, cause.message) if cause else (None, None)
-        self._shared.publisher.keep(item.position, item.attempts, reply)
+        self._shared.publisher.keep(item.position, item.attempts, search, reply)
         return True
 
 

@@ -60,7 +60,7 @@ class Transport:
     def _use(self, key: str) -> None:
         self._key = key
         self._headers = CIMultiDict(self._provider.headers(self._engine, key, self._endpoint.at_vendor))
-        self._headers.update({"Content-Type": "application/json", "User-Agent": "citewell"})
+        self._headers["User-Agent"] = "citewell"
         # An earlier token may still be echoed by a request in flight.
         self._secrets = list(dict.fromkeys(secret_forms(key, self._endpoint.proxy) + self._secrets))[:16]
         self._proven = False
@@ -87,7 +87,8 @@ class Transport:
         exchange = Exchange()
         try:
             async with self._session.post(
-                self._url, data=request, headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy,
+                self._url, data=aiohttp.BytesPayload(request, content_type="application/json"),
+                headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy,
                 timeout=self._timeout,
             ) as response:  # fmt: skip
                 exchange.status, exchange.headers = response.status, response.headers

@@ -14,7 +14,7 @@ Where = str | os.PathLike[str] | None
 def open_store(path: Where) -> Store:
     store = Store(path).must_exist()
     if store.open_run_ids():
-        from pipeline.store.publish import recover
+        from pipeline.store.writing import recover
 
         recover(store)
     return store

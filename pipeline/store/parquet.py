@@ -1,5 +1,6 @@
-"""Writes rows to a table's Parquet file, a row group at a time, always with the table's one schema."""
+"""A table's rows on their way to a Parquet file, always with the table's one schema."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,41 +19,52 @@ _TYPES = {
     "DATE": pa.date32(),
     "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
 }
-# Dictionaries and statistics pay for themselves on short values that repeat or are filtered on, not on prose.
-_SHORT = {"run_id", "answer_id", "kind", "domain", "placement", "status", "provider", "model", "run_date", "novelty"}
+# Dictionaries pay for themselves on short values that repeat, and statistics on what queries filter by.
+_REPEATING = ["run_id", "answer_id", "kind", "domain", "placement", "status", "provider", "model", "novelty"]
+_FILTERED = ["run_id", "run_date", "position", "list_row"]
 
 
-class PartWriter:
-    """`rows` holds the columns after `run_id`; in a child table, those after `answer_id`, which is in `keys`."""
+@cache
+def schema(table: str) -> pa.Schema:
+    return pa.schema([(name, _TYPES[kind]) for name, kind in TABLES[table].items()])
 
-    def __init__(self, table: str, run_id: str, path: Path, child: bool = False) -> None:
+
+class Part:
+    """`rows` holds the columns after `run_id`; in a `child` table, those after `answer_id`, which `add` takes."""
+
+    def __init__(self, table: str, run_id: str, child: bool = False) -> None:
         self.rows: list[tuple[Any, ...]] = []
-        self.keys: list[str] = []
-        self._run_id = run_id
-        self._path = path
-        self._child = child
-        self._schema = pa.schema([(name, _TYPES[kind]) for name, kind in TABLES[table].items()])
+        self._keys: list[str] = []
+        self._batches: list[pa.RecordBatch] = []
+        self._run_id = pa.scalar(run_id, pa.string())
+        self._schema = schema(table)
         self._row_type = pa.struct(list(self._schema)[1 + child :])
-        short = [name for name in self._schema.names if name in _SHORT]
-        self._writer = pq.ParquetWriter(
-            path, self._schema, compression="snappy", use_dictionary=short, write_statistics=short
-        )
+        self._writer: pq.ParquetWriter | None = None
 
     def add(self, answer_id: str, rows: list[Any]) -> None:
         self.rows += rows
-        self.keys += [answer_id] * len(rows)
+        self._keys += [answer_id] * len(rows)
 
-    def flush(self) -> None:
+    def pack(self) -> None:
+        """Turns the rows so far into Arrow, which is quickest while they are still in the processor's cache."""
         if self.rows:
-            columns = [pa.repeat(pa.scalar(self._run_id, pa.string()), len(self.rows))]
-            if self._child:
-                columns.append(pa.array(self.keys, pa.string()))
+            columns = [pa.repeat(self._run_id, len(self.rows))]
+            if self._keys:
+                columns.append(pa.array(self._keys, pa.string()))
             columns += pa.array(self.rows, self._row_type).flatten()
-            self._writer.write_batch(pa.RecordBatch.from_arrays(columns, schema=self._schema))
+            self._batches.append(pa.RecordBatch.from_arrays(columns, schema=self._schema))
             self.rows.clear()
-            self.keys.clear()
+            self._keys.clear()
 
-    def close(self) -> None:
-        self.flush()
-        self._writer.close()
-        sync(self._path)
+    def write(self, path: Path, last: bool = True) -> None:
+        """Writes the rows so far as a row group. After the `last`, the file is complete and on disk."""
+        self.pack()
+        self._writer = self._writer or pq.ParquetWriter(
+            path, self._schema, use_dictionary=_REPEATING, write_statistics=_FILTERED
+        )
+        if self._batches:
+            self._writer.write_table(pa.Table.from_batches(self._batches))
+            self._batches.clear()
+        if last:
+            self._writer.close()
+            sync(path)

@@ -1,15 +1,14 @@
 """Derives one shard's rows from the ledger. One odd body never blocks the others."""
 
-from collections.abc import Mapping
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.records import Candidate, Reply
-from pipeline.settings import Engine, RunInfo
+from pipeline.records import Reply
+from pipeline.settings import Engine
 from pipeline.store.ledger import Ledger, read_answer
-from pipeline.store.parquet import PartWriter
+from pipeline.store.parquet import Part
 from pipeline.store.tables import SHARD_SIZE, answer_id
 
 if TYPE_CHECKING:
@@ -17,7 +16,8 @@ if TYPE_CHECKING:
 
 _CHILDREN = ("queries", "chunks", "supports", "claims")
 SHARD_TABLES = (*_CHILDREN, "attempts", "answers")
-# Rows are written out at about this much text, so that long answers need no more memory than short ones.
+_PACK_SIZE = 500_000
+# Rows are written out at about this many bytes, so that long answers need no more memory than short ones.
 _ROW_GROUP_SIZE = 8_000_000
 
 _PAGE = 125
@@ -29,38 +29,53 @@ _ATTEMPT = """position, attempt, purpose, with_search, http_status, error_kind, 
 _ATTEMPTS = "attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"
 
 
-class ShardWriter:
-    """Writes a file for each table into `folder`. The caller holds a read transaction on the ledger."""
+class Shard:
+    """Answers may be added as they arrive, so that they are parsed once. `write` reads the rest from the ledger."""
 
-    def __init__(self, ledger: Ledger, run: RunInfo, folder: Path, recent: "RecentClaims | None") -> None:
-        self._ledger = ledger
-        self._run = run
-        self._recent = recent
-        self._engines = ledger.engines()
-        self._parts = {name: PartWriter(name, run.run_id, folder / name, name in _CHILDREN) for name in SHARD_TABLES}
+    def __init__(self, run_id: str, number: int) -> None:
+        self.size = 0
+        """About how many bytes it holds."""
+        self._run_id = run_id
+        self._number = number
+        self._packed = 0
+        self._parts = {name: Part(name, run_id, name in _CHILDREN) for name in SHARD_TABLES}
+        self._answers: dict[int, list[tuple[Any, ...]]] = {}
 
-    def write(self, shard: int, parsed: Mapping[int, tuple[int, Reply, int]]) -> None:
-        """`parsed` holds replies that are still in memory, as attempt, reply and size, by position."""
-        size = 0
-        for first in range(shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE, _PAGE):
+    def add_answer(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
+        """Each item's answer once at most, and it must be the one that the ledger has when `write` is called."""
+        parts, self._answers[position] = self._parts, []
+        for index, each in enumerate(reply.candidates):
+            key = answer_id(self._run_id, position, attempt, index)
+            parts["queries"].add(key, list(enumerate(each.queries)))
+            parts["chunks"].add(key, each.chunks)
+            parts["supports"].add(key, each.supports)
+            text = (each.status(with_search), each.text or None, each.truncated, each.finish_reason)
+            counts = (len(each.queries), len(each.chunks), each.invalid_indices)
+            self._answers[position].append((key, reply.model_version, text, counts, each.search_suggestions))
+            self.size += each.size()
+        if self.size - self._packed > _PACK_SIZE:
+            self._packed = self.size
+            for name in ("chunks", "supports"):
+                parts[name].pack()
+
+    def write(self, ledger: Ledger, folder: Path, recent: "RecentClaims | None") -> None:
+        """Writes a file for each table into `folder`. The caller holds a read transaction on the ledger."""
+        self._ledger, self._recent, self._run_date = ledger, recent, ledger.info().run_date
+        engines, written = ledger.engines(), self.size
+        for first in range(self._number * SHARD_SIZE, (self._number + 1) * SHARD_SIZE, _PAGE):
             page = (first, first + _PAGE - 1)
-            rows = self._ledger.rows(_ATTEMPT, _ATTEMPTS, *page)
+            rows = ledger.rows(_ATTEMPT, _ATTEMPTS, *page)
             attempts = {position: list(some) for position, some in groupby(rows, itemgetter(0))}
-            for item in self._ledger.rows(_ITEM, _ITEMS, *page):
-                position, engine, best = item[0], self._engines[item[1]], item[4]
-                reply = None
-                if best is not None:
-                    kept = parsed.get(position)
-                    reply = kept[1] if kept and kept[0] == best else read_answer(self._ledger, engine, position, best)
-                size += self._add_item(item, engine, reply, attempts.get(position, []))
-                if size > _ROW_GROUP_SIZE:
-                    size = 0
-                    for part in self._parts.values():
-                        part.flush()
-        for part in self._parts.values():
-            part.close()
+            for item in ledger.rows(_ITEM, _ITEMS, *page):
+                self._add_item(item, engines[item[1]], attempts.get(item[0], []))
+                if self.size - written > _ROW_GROUP_SIZE:
+                    written = self.size
+                    for name, part in self._parts.items():
+                        part.write(folder / name, last=False)
+        for name, part in self._parts.items():
+            part.write(folder / name)
 
-    def _add_item(self, item: list[Any], engine: Engine, reply: Reply | None, attempts: list[Any]) -> int:
+    def _add_item(self, item: list[Any], engine: Engine, attempts: list[Any]) -> None:
         position, _, listed, status, best, error_kind, error, item_id, repeat, question, *row = item
         list_row, question_id, fields, cells, section = row
         with_search, latency, answered_at = True, None, None
@@ -75,31 +90,31 @@ class ShardWriter:
             if number == best:
                 with_search, latency, answered_at = search, took, started_at + 1000 * took
         spent: tuple[Any, ...] = (tokens_in, tokens_out, thoughts, None if unpriced else cost)
-        if best is not None and not (reply and reply.candidates):
-            status, error_kind, error = "failed", "bad_response", "The stored response cannot be read"
-        size = len(cells)
-        for index, candidate in enumerate(reply.candidates if reply and reply.candidates else [Candidate()]):
-            key = answer_id(self._run.run_id, position, best or 0, index)
-            if reply and reply.candidates:
-                status = candidate.status(with_search)
-                size += candidate.size()
-                self._add_children(key, candidate, question if listed and status == "grounded" else None)
+        self.size += 2 * len(cells)
+
+        unread = best is not None and position not in self._answers
+        if unread and (reply := read_answer(self._ledger, engine, position, best)):
+            self.add_answer(position, best, with_search, reply)
+            if self._recent and listed:
+                self._add_claims(self._recent, question, reply, self._answers[position])
+        candidates = self._answers.pop(position, None)
+        if not candidates:
+            if best is not None:
+                status, error_kind, error = "failed", "bad_response", "The stored response cannot be read"
+            key = answer_id(self._run_id, position, best or 0, 0)
+            candidates = [(key, None, (status, None, False, None), (0, 0, 0), None)]
+        for index, (key, version, text, counts, suggestions) in enumerate(candidates):
             self._parts["answers"].rows.append(
                 (
-                    key, item_id, self._run.run_date, position, list_row, question_id, question, fields, cells,
-                    section, engine.provider, engine.model, reply and reply.model_version, repeat, index,
-                    bool(listed), status, candidate.text or None, candidate.truncated, candidate.finish_reason,
-                    error_kind, error, len(attempts), len(candidate.queries), len(candidate.chunks),
-                    candidate.invalid_indices, *spent, latency, answered_at, candidate.search_suggestions,
+                    key, item_id, self._run_date, position, list_row, question_id, question, fields, cells, section,
+                    engine.provider, engine.model, version, repeat, index, bool(listed), *text, error_kind, error,
+                    len(attempts), *counts, *spent, latency, answered_at, suggestions,
                 )
             )  # fmt: skip
             spent = (None, None, None, None)
-        return size
 
-    def _add_children(self, key: str, candidate: Candidate, claims_of: str | None) -> None:
-        parts = self._parts
-        parts["queries"].add(key, list(enumerate(candidate.queries)))
-        parts["chunks"].add(key, candidate.chunks)
-        parts["supports"].add(key, candidate.supports)
-        if self._recent and claims_of:
-            parts["claims"].add(key, self._recent.mark(claims_of, candidate))
+    def _add_claims(self, recent: "RecentClaims", question: str, reply: Reply, rows: list[tuple[Any, ...]]) -> None:
+        """Only a grounded answer has claims: one without sources must not fold the sourced report that follows it."""
+        for candidate, (key, _, (status, *_), *_) in zip(reply.candidates, rows, strict=True):
+            if status == "grounded":
+                self._parts["claims"].add(key, recent.mark(question, candidate))

@@ -62,9 +62,9 @@ class Todo:
 
     def page(self, engine: int, after: int) -> list[Item]:
         rows = self._ledger.rows(
-            """position, status, rank, best, error_kind, error, question,
-            (SELECT coalesce(max(attempt), 0) FROM attempts a WHERE a.position = page_position)""",
-            """(SELECT position, position AS page_position FROM todo WHERE engine = ? AND position > ? ORDER BY 1 LIMIT ?)
+            "position, status, rank, best, error_kind, error, question, attempts",
+            """(SELECT position, (SELECT count(*) FROM attempts a WHERE a.position = t.position) AS attempts
+                FROM todo t WHERE engine = ? AND position > ? ORDER BY position LIMIT ?)
             CROSS JOIN states USING (position) CROSS JOIN items USING (position) ORDER BY position""",
             *(engine, after, _PAGE),
         )
