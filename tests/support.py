@@ -136,3 +136,14 @@ def command(*arguments):
 
 def citewell(*arguments, **options):
     return subprocess.run(command(*arguments), capture_output=True, text=True, timeout=120, check=False, **options)
+
+
+def assert_whole(store, items):
+    """One row for each item, and no child row that is doubled, missing or without its answer."""
+    assert sql(store, "SELECT count(*), count(DISTINCT (run_id, item_id)) FROM answers") == [(items, items)]
+    keys = {"queries": "query_index", "chunks": "chunk_index", "supports": "support_index, chunk_index"}
+    for table, key in keys.items():
+        assert sql(store, f"SELECT count(*) - count(DISTINCT (answer_id, {key})) FROM {table}") == [(0,)]
+        assert sql(store, f"FROM {table} ANTI JOIN answers USING (answer_id)") == []
+    assert sql(store, "SELECT sum(chunk_count) = (SELECT count(*) FROM chunks) FROM answers") == [(True,)]
+    assert sql(store, "SELECT sum(attempt_count) = (SELECT count(*) FROM attempts) FROM answers") == [(True,)]

@@ -33,8 +33,8 @@ class Placer:
 
     def place(self, segments: Iterable[Segment]) -> list[Span]:
         """The usual reading, bytes of the joined text, is checked here without a call: this loop is a run's hottest."""
-        utf8, spans = self._utf8, []
-        byte = char = 0
+        spans: list[Span] = []
+        utf8, byte, char = self._utf8, 0, 0
         for segment in segments:
             text, start, end = segment.text, segment.start_index or 0, segment.end_index or 0
             if text and start >= 0 and not segment.part_index and end > 0 and utf8[start:end] == text.encode():

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
@@ -62,6 +63,11 @@ def resolve(engine: Engine, environ: Mapping[str, str] = os.environ) -> Endpoint
             raise InputError(f"Cloud credentials are not sent to {host}. Give that gateway's key with --key-env.")
         return Endpoint(url, at_vendor, loopback, None, login, "", proxy)
     if engine.key_env:
+        # Not echoed: it may be the key itself.
+        if not re.fullmatch(r"[A-Za-z_]\w*", engine.key_env) or (
+            len(engine.key_env) > 30 and not engine.key_env.isupper()
+        ):
+            raise InputError("--key-env takes the name of an environment variable. Put the key in that variable.")
         _check_owner(engine.key_env, host)
         names = [engine.key_env]
     elif loopback:

@@ -116,7 +116,8 @@ class Sender:
         error_kind, message = (exchange.fault.kind, exchange.fault.message) if exchange.fault else (None, None)
         attempt = Attempt(
             item.position, item.attempts, purpose, search, exchange.status, error_kind, message, cost, sent.charge,
-            reply and reply.input_tokens, reply and reply.output_tokens, reply and reply.thought_tokens,
+            reply.input_tokens if reply else None, reply.output_tokens if reply else None,
+            reply.thought_tokens if reply else None,
             bool(reply and reply.searched()), sent.started_at, sent.latency_ms, follows, sent.request, sent.prompt,
         )  # fmt: skip
         return item.state() if changed else None, attempt, exchange.body

@@ -72,7 +72,13 @@ class Writer:
                 except Exception as error:
                     failure = error
                 for _, waiter in batch:
-                    if not waiter.done():
-                        waiter.set_exception(failure) if failure else waiter.set_result(None)
+                    if waiter.done():
+                        continue
+                    if failure:
+                        waiter.set_exception(failure)
+                        # Marks it as seen: nobody waits for the entry of a cancelled request.
+                        waiter.exception()
+                    else:
+                        waiter.set_result(None)
         finally:
             self._flushing = None
