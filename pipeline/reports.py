@@ -6,7 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.store.opening import Where, locate_run, locate_runs
+from pipeline.opening import Where, locate_run, locate_runs
 from pipeline.store.summary import Summary
 
 

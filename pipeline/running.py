@@ -15,6 +15,7 @@ from pipeline.errors import InputError
 from pipeline.estimate import describe, estimate
 from pipeline.hosts import key_may_follow
 from pipeline.job import Source, checked_options, load_job
+from pipeline.opening import Where, locate_run
 from pipeline.plan import Plan
 from pipeline.records import STATUSES
 from pipeline.schedule import new_run
@@ -23,7 +24,6 @@ from pipeline.sending.runner import Progress, Runner, refuse_real_endpoints
 from pipeline.settings import ENDPOINT, SENDING, Engine, Job, RunInfo
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.ledger import Ledger
-from pipeline.store.opening import Where, locate_run
 from pipeline.store.summary import Summary
 from pipeline.store.todo import Todo
 from pipeline.store.writer import off_loop

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from pipeline.errors import InputError
+from pipeline.opening import Where, open_store
 from pipeline.records import Candidate
 from pipeline.store.ledger import Attempt, Ledger, read_answer
-from pipeline.store.opening import Where, open_store
 from pipeline.wire import fill
 
 

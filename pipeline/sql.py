@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import duckdb
 
 from pipeline.errors import InputError
+from pipeline.opening import Where, open_store
 from pipeline.store.layout import Store
-from pipeline.store.opening import Where, open_store
 from pipeline.store.query import open_tables
 from pipeline.views import add_views
 

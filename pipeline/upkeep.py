@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.errors import InputError
+from pipeline.opening import Where, locate_runs
 from pipeline.records import rank
 from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger, State, read_answer
-from pipeline.store.opening import Where, locate_runs
 from pipeline.store.summary import Summary
 from pipeline.store.tables import SHARD_SIZE, TABLES
 from pipeline.store.writing import locked, writable

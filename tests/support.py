@@ -107,8 +107,8 @@ def number_of(seen):
 
 
 def sql(store, query):
+    from pipeline.opening import open_store
     from pipeline.sql import querying
-    from pipeline.store.opening import open_store
 
     with querying(open_store(store), query) as connection:
         return connection.sql(query).fetchall()

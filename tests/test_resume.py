@@ -226,3 +226,12 @@ def test_any_name_is_one_safe_folder(name, other):
     assert len(safe.encode()) < 200
     assert safe_name(safe) == safe
     assert safe != safe_name(name + "/" + other)
+
+
+def test_a_disk_that_is_almost_full_stops_the_run_while_paid_answers_still_fit(world, monkeypatch):
+    usage = shutil.disk_usage(world.folder)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage._replace(free=10**6 if world.requests[40:] else 10**9))
+    world.scenario.latency = 2
+    result = world.run(2000, concurrency=10, budget=1000)
+    assert (result.stopped, result.summary.counts["grounded"]) == (["store"], len(world.requests))
+    assert "Free some disk space" in result.summary.info.stopped

@@ -61,7 +61,7 @@ def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None
 
     It needs only the store, and never replaces an answer with a worse one.
     """
-    from pipeline.store.opening import locate
+    from pipeline.opening import locate
 
     _watch(
         lambda show: pipeline.rerun(run, store=store, on_progress=show, **given),

@@ -53,8 +53,8 @@ def sql(query: str, store: str | None, form: str) -> None:
     """Query the tables and views with DuckDB. QUERY may be - for standard input."""
     import shutil
 
+    from pipeline.opening import open_store
     from pipeline.sql import querying
-    from pipeline.store.opening import open_store
     from pipeline.terminal import table
 
     found, query = open_store(store), sys.stdin.read() if query == "-" else query

@@ -86,6 +86,8 @@ class Runner:
                 self.lanes.append(Lane(shared, engines[number], endpoints[number], transport, meter, left))
             self._started_at = self._clock()
             self._report()
+            if self.lanes:
+                self._store.check_room()
             await self._supervise(asyncio.create_task(self._work()))
 
     async def _work(self) -> None:
@@ -155,6 +157,7 @@ class Runner:
             overdue = self._clock() - _PUBLISH_SECONDS
             due = [shard for shard, since in self._changed_at.items() if not left[shard] or since <= overdue]
             try:
+                self._store.check_room()
                 for shard in due:
                     del self._changed_at[shard]
                     kept = None if left[shard] else self.publisher.take(shard)
@@ -165,7 +168,7 @@ class Runner:
                     await off_loop(self.publisher.publish_summary)
             except (OSError, sqlite3.OperationalError) as error:
                 # The ledger may still have room, so the requests in flight are allowed to finish.
-                self._stop_all(stops.Stop("store", f"Cannot write to the store: {error}. Free some disk space."))
+                self._stop_all(stops.Stop("store", str(self._store.cannot_write(error))))
                 return
 
     async def _tick(self) -> None:

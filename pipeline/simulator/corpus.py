@@ -60,4 +60,5 @@ def search(question: str, day: date, queries: int) -> Findings:
             pages.append(Page(domain, f"https://{domain}/{published}/{number}", text.replace("*", "")[:60], published))
         stories.append(Story(text, list(range(first, len(pages)))))
     asked = question[:60].strip()
-    return Findings([f"{asked} {number + 1}" if number else asked for number in range(queries)], stories, pages)
+    wordings = [asked, f"{asked.rstrip('?？')} {day}", *(f"{asked} {number}" for number in range(2, queries))]
+    return Findings(wordings[:queries], stories, pages)

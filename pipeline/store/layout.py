@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 DEFAULT_STORE = "data/store"
 _LONGEST_NAME = 150
+_LEAST_ROOM = 16 * 2**20
 
 
 def safe_name(name: str) -> str:
@@ -140,7 +141,18 @@ class Store:
         try:
             yield
         except (OSError, sqlite3.OperationalError) as error:
-            raise StoreError(
-                f"Cannot write to the store at {self.path}: {error}. Free some disk space, or check the folder's "
-                "permissions. Everything committed so far is safe."
-            ) from error
+            raise self.cannot_write(error) from error
+
+    def cannot_write(self, error: Exception) -> StoreError:
+        cause = os.strerror(error.errno) if isinstance(error, OSError) and error.errno else error
+        return StoreError(
+            f"Cannot write to the store at {self.path}: {cause}. Free some disk space, or check the folder's "
+            "permissions. Everything committed so far is safe."
+        )
+
+    def check_room(self) -> None:
+        """Fails while there is still room for the responses in flight, which are paid for."""
+        import shutil
+
+        if shutil.disk_usage(self.path).free < _LEAST_ROOM:
+            raise OSError(f"the disk is almost full, with under {_LEAST_ROOM >> 20} MB left")

@@ -1,5 +1,6 @@
 """A table's rows on their way to a Parquet file, always with the table's one schema."""
 
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -68,3 +69,10 @@ class Part:
         if last:
             self._writer.close()
             sync(path)
+
+    def close(self) -> None:
+        """Gives up a file that a failed write left open."""
+        if self._writer and self._writer.is_open:
+            with suppress(OSError):
+                self._writer.close()
+            self._writer.is_open = False

@@ -4,8 +4,11 @@ Files are written and synced outside the table folders, then renamed in under th
 holds a partial file. A shard stays stale in the ledger until all its files are in place, so a crash only repeats work.
 """
 
-from collections.abc import Iterable
+import shutil
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -69,7 +72,8 @@ class Publisher:
         with Ledger(self._store, self._run_id) as ledger, ledger.transaction("DEFERRED"):
             changes = int(ledger.one("SELECT changes FROM stale WHERE shard = ?", number) or 0)
             shard = kept or Shard(self._run_id, number)
-            shard.write(ledger, self._store.work("staging", self._run_id), self.recent)
+            with self._staging() as folder, closing(shard):
+                shard.write(ledger, folder, self.recent)
         self._move_in(SHARD_TABLES, number)
         return changes
 
@@ -79,7 +83,8 @@ class Publisher:
         facts = summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}
         part = Part("runs", self._run_id)
         part.rows.append(tuple(facts[column] for column in list(TABLES["runs"])[1:]))
-        part.write(self._store.work("staging", self._run_id) / "runs")
+        with self._staging() as folder, closing(part):
+            part.write(folder / "runs")
         self._move_in(["runs"], 0)
         write_whole(self._store.summary(self._run_id), msgspec.json.encode(summary))
         return summary
@@ -88,6 +93,16 @@ class Publisher:
         for shard in ledger.stale_shards():
             ledger.mark_published(shard, self.publish_shard(shard, self.take(shard)))
         return self.publish_summary()
+
+    @contextmanager
+    def _staging(self) -> Iterator[Path]:
+        folder = self._store.work("staging", self._run_id)
+        try:
+            yield folder
+        except OSError:
+            # On a full disk, the room is better spent on the responses in flight.
+            shutil.rmtree(folder, ignore_errors=True)
+            raise
 
     def _move_in(self, tables: Iterable[str], shard: int) -> None:
         staged = self._store.work("staging", self._run_id)

@@ -75,6 +75,10 @@ class Shard:
         for name, part in self._parts.items():
             part.write(folder / name)
 
+    def close(self) -> None:
+        for part in self._parts.values():
+            part.close()
+
     def _add_item(self, item: list[Any], engine: Engine, attempts: list[Any]) -> None:
         position, _, listed, status, best, error_kind, error, item_id, repeat, question, *row = item
         list_row, question_id, fields, cells, section = row

@@ -1,0 +1,119 @@
+"""The project's shape, and its docs against its code."""
+
+import ast
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import pipeline
+from pipeline.cli import cli
+from pipeline.job import load_job
+from pipeline.providers import faults
+from pipeline.settings import Job
+from pipeline.store.tables import TABLES
+from tests.support import serving
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# A part may import only those before it.
+ORDER = """errors text hosts records settings lists novelty grounding providers engines prices prompts wire store job
+    opening views pages digest coverage export schedule plan estimate sending sql showing reports upkeep preflight
+    running terminal simulator demo cli""".split()  # noqa: SIM905
+
+
+def page(name):
+    return (ROOT / "docs" / name).read_text(encoding="utf-8")
+
+
+def blocks(text, language):
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_imports_point_one_way():
+    wrong = []
+    for path in (ROOT / "pipeline").rglob("*.py"):
+        part = path.relative_to(ROOT / "pipeline").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_bytes())) if not part.startswith("__") else ():
+            if isinstance(node, ast.ImportFrom) and node.module.startswith("pipeline."):
+                imported = node.module.split(".")[1]
+                if ORDER.index(imported) > ORDER.index(part):
+                    wrong.append((path.name, node.module))
+    assert wrong == []
+
+
+def test_status_imports_nothing_heavy(world):
+    world.run(1)
+    code = "import sys; from pipeline.cli import cli; cli(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
+    output = subprocess.check_output([sys.executable, "-c", code, "status", "--store", world.store], text=True)
+    assert not {"aiohttp", "pyarrow", "duckdb", "asyncio", "rich"} & set(output.split())
+
+
+def test_every_command_setting_column_and_error_kind_is_documented():
+    missing = [
+        name for name, command in cli.commands.items() if not command.help or f"`{name}" not in page("commands.md")
+    ]
+    missing += [name for name in Job.__struct_fields__ if not re.search(rf"`\[*{name}\]*`", page("job-file.md"))]
+    missing += [name for columns in TABLES.values() for name in columns if f"`{name}`" not in page("tables.md")]
+    missing += [kind for kind in faults._ACTIONS if f"`{kind}`" not in page("failures.md")]
+    assert missing == []
+
+
+def test_every_option_of_run_is_a_job_key_and_every_api_name_exists():
+    assert {param.name for param in cli.commands["run"].params} - set(Job.__struct_fields__) == {"source", "quiet"}
+    assert all(callable(getattr(pipeline, name)) for name in pipeline.__all__)
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(path, link) for path in PAGES for link in re.findall(r"\]\(([\w./-]+)[#)]", path.read_text("utf-8"))]
+    assert [link for path, link in links if not (path.parent / link).exists()] == []
+
+
+@pytest.mark.parametrize("path", sorted((ROOT / "configs").glob("*.toml")), ids=lambda path: path.stem)
+def test_example_jobs_name_their_store_and_fit_their_budget(path, tmp_path):
+    assert load_job(path).store == str(ROOT / "data/store")
+    preview = pipeline.preview(path, store=tmp_path)
+    assert preview.prompts
+    assert not any("budget" in note for note in preview.notes)
+
+
+@pytest.fixture
+def home(tmp_path):
+    """A home folder with a clone's examples, and a `citewell` whose runs go to the simulator."""
+    for folder, files in (("configs", "*.toml"), ("data", "*.txt")):
+        (tmp_path / "citewell" / folder).mkdir(parents=True)
+        for path in (ROOT / folder).glob(files):
+            shutil.copy(path, tmp_path / "citewell" / folder)
+    (tmp_path / ".local/bin").mkdir(parents=True)
+    with serving() as simulator:
+        command = tmp_path / ".local/bin/citewell"
+        redirect = f'[ "$1" = run ] && set -- "$@" --base-url {simulator.url}'
+        command.write_text(f'#!/bin/sh\n{redirect}\nexec "{sys.executable}" -m pipeline "$@"\n')
+        command.chmod(0o755)
+        yield tmp_path, simulator.url
+
+
+def test_the_readmes_commands_and_the_api_example(home):
+    folder, url = home
+    environment = os.environ | {"PATH": f"{folder}/.local/bin:/usr/bin:/bin"}
+    script = blocks(PAGES[0].read_text("utf-8"), "sh")[1]
+    subprocess.run(["sh", "-ec", script], cwd=folder / "citewell", env=environment, check=True, timeout=120)
+    assert (folder / "citewell/answers.xlsx").exists()
+    assert (folder / "citewell/data/digest/index.html").exists()
+    program = blocks(page("commands.md"), "python")[0].replace("budget=5", f"base_url={url!r}")
+    assert ".example" in subprocess.check_output([sys.executable, "-c", program], cwd=folder / "citewell", text=True)
+
+
+def test_the_cron_lines_work_from_anywhere_and_are_silent(home):
+    folder, _ = home
+    (folder / ".citewell.env").write_text("GEMINI_API_KEY=simulated\n")
+    for line in blocks(page("scheduling.md"), "cron")[0].splitlines():
+        environment = {"HOME": str(folder), "PATH": "/usr/bin:/bin"}
+        done = subprocess.run(line.split(" ", 5)[5], shell=True, cwd="/", env=environment, capture_output=True)
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+    assert (folder / "citewell/data/digest/feed.xml").exists()
