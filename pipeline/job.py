@@ -13,7 +13,7 @@ import msgspec
 from pipeline.errors import InputError
 from pipeline.hosts import key_may_follow
 from pipeline.settings import Job, ModelTable, Price, Questions
-from pipeline.store.layout import safe_name
+from pipeline.store.layout import at_home, safe_name
 
 Source = Job | str | os.PathLike[str]
 
@@ -21,6 +21,13 @@ _PATHS = ("list", "store", "digest", "categories")
 # Tables whose keys belong to the service or the user, and stay as typed.
 _VERBATIM = ("generation", "extra_body", "prices")
 _KEYS = {name for shape in (Job, ModelTable, Questions, Price) for name in shape.__struct_fields__}
+# No service has these. In a table that is passed through, they would be lost in silence.
+_ONLY_OURS = frozenset(
+    {"budget", "rpm", "concurrency", "max_attempts", "no_fallback", "wait_for_quota", "base_url", "key_env"}
+    | {"list", "questions", "column", "template", "repeats", "daily", "timezone", "digest", "notify_env", "dry_run"}
+)
+_EXAMPLES = {"date": "YYYY-MM-DD", "questions": 'questions = ["...", "..."]', "sections": "[[sections]]"}
+_EXAMPLES["model"] = 'model = "NAME", or in [[model]] tables'
 _LARGEST_FILE = 20 * 2**20
 
 
@@ -32,11 +39,15 @@ def load_job(source: Source, **options: Any) -> Job:
     """Options that are None are left out. Every path in the result is absolute, and `run` is the job's name."""
     if isinstance(source, Job):
         given = _absolute(msgspec.to_builtins(source, enc_hook=os.fspath), Path.cwd())
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError("Give the path of a list or a job file, or `Job(run=NAME, questions=[...])`.")
     elif is_job_file(source):
-        given = {"run": Path(source).stem} | _read_file(Path(source).expanduser())
+        given = {"run": Path(source).stem} | _read_file(at_home(source))
     else:
         given = _absolute({"list": os.fspath(source)}, Path.cwd())
     options = checked_options(options)
+    if "model" in options:
+        given["model"] = _with_own_tables(options.pop("model"), given.get("model", ()))
     # A key that the file names belongs to the endpoint that the file gives it, whatever --base-url says.
     for table in [each for each in given.get("model", ()) if isinstance(each, dict)] + [given]:
         own_url = table.get("base_url", given.get("base_url"))
@@ -53,7 +64,20 @@ def load_job(source: Source, **options: Any) -> Job:
         raise InputError("The run needs a name when its questions do not come from a file. Add --run NAME.")
     job.run = safe_name(job.run or Path(job.list or "").stem)
     job.daily = job.daily or job.date is not None
+    try:
+        msgspec.json.encode(job)
+    except UnicodeEncodeError as error:
+        raise InputError(f"{error.object!r} is not valid UTF-8. Rename the file, or type the option again.") from error
     return job
+
+
+def _with_own_tables(chosen: Any, in_job: Any) -> list[Any]:
+    """--model picks among a job's models, and each keeps the settings of its [[model]] table."""
+    tables = {each["name"].removeprefix("gemini:"): each for each in in_job if isinstance(each, dict)}
+    return [
+        tables.get(each.removeprefix("gemini:"), each) if isinstance(each, str) else each
+        for each in ([chosen] if isinstance(chosen, str) else chosen)
+    ]
 
 
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,12 +101,23 @@ def _read_file(path: Path) -> dict[str, Any]:
     except UnicodeError as error:
         raise InputError(f"{path} is not valid text. Save it again as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in title = "News"; '
-            "a Windows path needs single ones."
-        ) from error
+        raise InputError(f"{path} is not valid TOML: {error}. {_toml_hint(str(error), text)}") from error
     _convert(given, path, text)
+    for table in [given, *(each for each in given.get("model", ()) if isinstance(each, dict))]:
+        for name in ("generation", "extra_body"):
+            if strays := _ONLY_OURS.intersection(key.replace("-", "_") for key in table.get(name, ())):
+                raise InputError(f"{path}: `{min(strays)}` is under [{name}]. Move it above the first [table].")
     return _absolute(given, path.absolute().parent)
+
+
+def _toml_hint(error: str, text: str) -> str:
+    place = re.search(r"line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else ""
+    if line.startswith("```"):
+        return "Remove the ``` lines."
+    if re.match(r"[^\"']*[^\S \t\r]", line):
+        return "The line holds a no-break or wide space. Type its spaces again."
+    return 'Text needs straight quotes, as in title = "News"; a Windows path needs single ones.'
 
 
 def _spelled_alike(value: Any) -> Any:
@@ -98,7 +133,7 @@ def _spelled_alike(value: Any) -> Any:
 def _absolute(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     for key in _PATHS:
         if isinstance(given.get(key), str) and given[key] not in ("", "-"):
-            given[key] = os.path.normpath(folder / Path(given[key]).expanduser())
+            given[key] = os.path.normpath(folder / at_home(given[key]))
     for section in given.get("sections") or ():
         _absolute(section, folder)
     return given
@@ -116,7 +151,7 @@ def _convert(given: dict[str, Any], path: Path | None = None, text: str = "") ->
         else:
             key = re.sub(r"\[.*?\]", "", place).rpartition(".")[2]
             name = f"`{place}`" if path else f"--{key.replace('_', '-')}"
-            problem = f"{name} is wrong: {problem}{'. Write it as YYYY-MM-DD' if key == 'date' else ''}."
+            problem = f"{name} is wrong: {problem}.{f' Write it as {_EXAMPLES[key]}.' if key in _EXAMPLES else ''}"
         if path is None:
             raise InputError(problem[0].upper() + problem[1:]) from error
         pattern = re.escape(key).replace("_", "[-_]")

@@ -20,29 +20,32 @@ def open_store(path: Where) -> Store:
     return store
 
 
-def locate(run: Where, store: Where) -> tuple[Store, str | None]:
-    """The store, and the name of a run or job in it. A job file stands for its job, in its own store."""
+def locate(run: Where, store: Where) -> tuple[Store, str | None, bool]:
+    """The store, a name in it, and whether that came from a job file, which stands for its job in its own store."""
     name = None if run is None else os.fspath(run)
     if name and name.lower().endswith(".toml") and (Path(name).exists() or os.sep in name):
         from pipeline.job import load_job
 
         job = load_job(name, store=store)
-        store, name = job.store, job.run
-    return open_store(store), name
+        return open_store(job.store), job.run, True
+    return open_store(store), name, False
 
 
 def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
-    found, name = locate(run, store)
-    return found, find_run(found, name)
+    place = locate(run, store)
+    return place[0], find_run(*place)
 
 
 def locate_runs(runs: Sequence[Where], store: Where, whole_jobs: bool) -> tuple[Store, list[Summary]]:
     """The named runs, or with none named all, oldest first. A job is its newest run, or with `whole_jobs` each."""
-    places = [locate(run, store) for run in ([runs] if isinstance(runs, str) else runs)]
+    places = [locate(run, store) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
     if not places:
         found = open_store(store)
         return found, read_summaries(found)
-    if len({found.path for found, _ in places}) > 1:
+    if len({found.path for found, _, _ in places}) > 1:
         raise InputError("These jobs are in different stores. Take one store at a time.")
-    chosen = (each for found, name in places for each in find_runs(found, name or "")[0 if whole_jobs else -1 :])
+    if whole_jobs:
+        chosen = [each for found, name, _ in places for each in find_runs(found, name or "")]
+    else:
+        chosen = [find_run(*place) for place in places]
     return places[0][0], sorted({each.run_id: each for each in chosen}.values(), key=Summary.age_order)

@@ -121,8 +121,8 @@ class Plan:
                     WHERE wanted.seq = found.seq"""
                 )
         self._report_lists()
-        if not (self._job.limit or self._job.replace):
-            self._refuse_mass_unlisting()
+        if not self._job.limit:
+            self._check_unlisting()
 
     def _rows(self) -> Iterator[tuple[Any, ...]]:
         encode, number = msgspec.json.encode, 0
@@ -175,16 +175,19 @@ class Plan:
             if found.encoding and not found.encoding.startswith("utf-") and not self._job.encoding:
                 log.warning("%s was read as %s. If that is wrong, use --encoding.", found.name, found.encoding)
 
-    def _refuse_mass_unlisting(self) -> None:
+    def _check_unlisting(self) -> None:
         answers, leaving = self._db.execute(
             """SELECT count(*), total(position NOT IN (SELECT position FROM wanted WHERE position IS NOT NULL))
             FROM states WHERE listed AND status IN ('grounded', 'ungrounded', 'fallback')"""
         ).fetchone()
-        if leaving > max(_FEW_UNLISTED, answers / 2):
-            raise InputError(
-                f"This would unlist {leaving:,.0f} of the {answers:,} answers in run {self._ledger.run_id}, because "
-                "the questions, the model or its settings changed. Use --run NEW to keep both runs, or --replace."
-            )
+        what = (
+            f"{leaving:,.0f} of the {counted(answers, 'answer')} in run {self._ledger.run_id}, "
+            "because the questions, the model or its settings changed"
+        )
+        if leaving > max(_FEW_UNLISTED, answers / 2) and not self._job.replace:
+            raise InputError(f"This would unlist {what}. Use --run NEW to keep both runs, or --replace.")
+        if leaving:
+            log.info("This unlists %s. They stay in the tables, and come back free.", what)
 
     def _apply(self) -> None:
         db, ledger = self._db, self._ledger

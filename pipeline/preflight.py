@@ -19,7 +19,7 @@ from pipeline.sending.transport import Transport, new_session
 from pipeline.settings import Engine, Job, RunInfo
 from pipeline.store.history import RecentClaims
 from pipeline.store.layout import Store
-from pipeline.store.ledger import Ledger
+from pipeline.store.ledger import Ledger, store_has_run
 from pipeline.text import counted, dollars
 from pipeline.wire import fill, template
 
@@ -52,10 +52,7 @@ def preview(source: Source, **options: Any) -> Preview:
     for engine in engines:
         check_base_url(engine)
     run, own = new_run(job, store), None
-    exists = store.ledger(run.run_id).exists()
-    if exists:
-        with Ledger(store, run.run_id) as ledger:
-            exists = ledger.has_run()
+    exists = store_has_run(store, run.run_id)
     with Ledger(store, run.run_id, scratch=not exists) as ledger:
         if exists:
             own = ledger.summary()

@@ -20,7 +20,7 @@ from pipeline.plan import Plan
 from pipeline.records import STATUSES
 from pipeline.schedule import new_run
 from pipeline.sending.endpoint import Endpoint, resolve_all
-from pipeline.sending.runner import Progress, Runner, refuse_real_endpoints
+from pipeline.sending.runner import Progress, Runner, refuse_wrong_kind
 from pipeline.settings import ENDPOINT, SENDING, Engine, Job, RunInfo
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.ledger import Ledger
@@ -45,6 +45,8 @@ class Result:
     """Items that this invocation finished asking."""
     stopped: list[str] = field(default_factory=list)
     """The kinds of cause that stopped it early; `summary.info.stopped` has the words."""
+    needs: list[str] = field(default_factory=list)
+    """Command-line options without which it would stop again."""
     digest: Path | None = None
     delivery_error: str | None = None
 
@@ -74,11 +76,6 @@ async def run(source: Source, *, on_progress: OnProgress = None, **options: Any)
     _write_views(store)
     await off_loop(recover, store)
     fresh = new_run(job, store)
-    if store.table("answers", fresh.run_id).exists() and not store.ledger(fresh.run_id).exists():
-        raise InputError(
-            f"Run {fresh.run_id} has tables but no ledger, so its answers would be paid for again and overwritten. "
-            f"Restore {store.ledger(fresh.run_id)}, or use --run NEW."
-        )
     with ExitStack() as stack:
         ledger = await off_loop(stack.enter_context, _writing(store, fresh.run_id))
         todo = await off_loop(_plan, ledger, job, engines, fresh)
@@ -97,24 +94,27 @@ async def rerun(
     """Asks again a run's failed, fallback and pending items, from its ledger alone.
 
     `status` and `where` (a SQL condition on `answers`) choose others. `options` change how requests are sent.
+    The same choice again, after a rerun that was cut short, asks only the items that it had not answered.
     """
     changes = checked_options(options)
     if fixed := sorted(set(changes) - set(SENDING)):
         raise InputError(f"A rerun asks what the run asked, so it cannot change `{fixed[0]}`. Use `run`.")
-    statuses = _statuses(status, where)
     found, summary = await off_loop(locate_run, run, store)
     with ExitStack() as stack:
         ledger = await off_loop(stack.enter_context, _writing(found, summary.run_id))
         info = ledger.info()
         info.settings = msgspec.structs.replace(info.settings, **changes)
-        todo = await off_loop(_choose, ledger, statuses, where)
+        todo = await off_loop(_choose, ledger, status, where)
         engines = {number: _redirected(engine, changes) for number, engine in ledger.engines().items()}
         await _check(found, info.settings, [engines[number] for number in todo.by_engine])
         with ledger.transaction():
             ledger.save_info(info)
             for number, engine in engines.items():
                 ledger.save_engine(number, engine)
-        return await _finish(await _ask(ledger, todo, on_progress), found)
+        result = await _ask(ledger, todo, on_progress)
+        if not result.stopped:
+            todo.finish()
+        return await _finish(result, found)
 
 
 def _write_views(store: Store) -> None:
@@ -132,9 +132,7 @@ def _writing(store: Store, run_id: str) -> Iterator[Ledger]:
 
 async def _check(store: Store, job: Job, engines: list[Engine]) -> None:
     """Everything that can be refused without reading the list."""
-    endpoints = resolve_all(engines)
-    if store.simulated:
-        await refuse_real_endpoints(store, endpoints)
+    await refuse_wrong_kind(store, resolve_all(engines))
     if job.notify_env:
         from pipeline.digest import check_delivery
 
@@ -143,7 +141,9 @@ async def _check(store: Store, job: Job, engines: list[Engine]) -> None:
 
 def _plan(ledger: Ledger, job: Job, engines: list[Engine], run: RunInfo) -> Todo:
     if ledger.has_run():
-        run = msgspec.structs.replace(ledger.info(), settings=run.settings, stopped=None)
+        if (known := ledger.info()).job != run.job:
+            raise InputError(f"Run {run.run_id} belongs to the job {known.job}. Use `rerun`, or another --run NAME.")
+        run = msgspec.structs.replace(known, settings=run.settings, stopped=None)
     Plan(ledger, job, engines).save(run)
     return Todo(ledger, ("pending", "failed"), "wanted" if job.limit else None)
 
@@ -157,12 +157,14 @@ def _statuses(status: Collection[str] | None, where: str | None) -> Collection[s
     return names
 
 
-def _choose(ledger: Ledger, statuses: Collection[str], where: str | None) -> Todo:
+def _choose(ledger: Ledger, status: Collection[str] | None, where: str | None) -> Todo:
+    statuses = _statuses(status, where)
+    choice = repr((sorted(statuses), where)) if status or where else None
     if not where:
-        return Todo(ledger, statuses)
+        return Todo(ledger, statuses, choice=choice)
     from pipeline.sql import positions_where
 
-    return Todo.among(ledger, statuses, positions_where(ledger.store, ledger.run_id, where))
+    return Todo.among(ledger, statuses, positions_where(ledger.store, ledger.run_id, where), choice)
 
 
 def _redirected(engine: Engine, changes: dict[str, Any]) -> Engine:
@@ -194,7 +196,8 @@ async def _ask(ledger: Ledger, todo: Todo, on_progress: OnProgress) -> Result:
             ledger.db.execute("DELETE FROM meta")
         raise InputError(refusal.message)
     summary = await off_loop(_publish, ledger, runner)
-    return Result(summary, store.path, runner.progress.done.total(), [stop.kind for stop in stopped])
+    needs = [word for options in {stop.kind: stop.needs for stop in stopped}.values() for word in options]
+    return Result(summary, store.path, runner.progress.done.total(), [stop.kind for stop in stopped], needs)
 
 
 def _publish(ledger: Ledger, runner: Runner) -> Summary:

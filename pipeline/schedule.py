@@ -1,7 +1,7 @@
 """A run's id, local date and look-back window."""
 
 from datetime import UTC, datetime, time, timedelta
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 import msgspec
 
@@ -19,7 +19,10 @@ def new_run(job: Job, store: Store, now: datetime | None = None) -> RunInfo:
     zone = _zone(job.timezone)
     today = now.astimezone(zone).date()
     day, name = job.date or today, job.run or ""
-    if not 1900 < day.year < 3000:
+    # That night's run would find its work done, with older news.
+    if day > today:
+        raise InputError(f"--date {day} has not come yet: it is {today} in {zone.key}. Check it, and --timezone.")
+    if day.year <= 1900:
         raise InputError(f"--date {day} is out of range. Write it as YYYY-MM-DD.")
     run_id = f"{name}-{day}" if job.daily else name
     run = RunInfo(run_id=run_id, job=name, run_date=day, timezone=zone.key, created_at=now, settings=remembered(job))
@@ -60,4 +63,7 @@ def _zone(name: str | None) -> ZoneInfo:
     try:
         return ZoneInfo(name)
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise InputError(f"--timezone {name!r} is unknown. Use a name such as Asia/Tokyo or UTC.") from error
+        like = next((each for each in available_timezones() if each.lower() == name.lower()), "Asia/Tokyo or UTC")
+        raise InputError(
+            f"The time zone {name!r} (`timezone`, --timezone) is unknown. Use a name such as {like}."
+        ) from error

@@ -1,23 +1,28 @@
 """SQL over a store's tables and views."""
 
-from collections.abc import Collection, Iterator
+import os
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
 import duckdb
 
 from pipeline.errors import InputError
-from pipeline.opening import Where, open_store
+from pipeline.opening import Where, locate_runs, open_store
 from pipeline.store.layout import Store
-from pipeline.store.query import open_tables
+from pipeline.store.query import REBUILD, open_tables
 from pipeline.views import add_views
 
 
-def connect(store: Where = None, runs: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
-    """A DuckDB connection with every table and view, over all runs or those with the given ids.
+def connect(store: Where = None, runs: Sequence[Where] | None = None) -> duckdb.DuckDBPyConnection:
+    """A DuckDB connection with every table and view, over all runs or the named runs and jobs.
 
     It sees the store as it is now, even while a run writes. Connect again to see more.
     """
-    connection = open_tables(open_store(store), [runs] if isinstance(runs, str) else runs)
+    if runs:
+        found, summaries = locate_runs(runs, store, whole_jobs=True)
+        connection = open_tables(found, [summary.run_id for summary in summaries])
+    else:
+        connection = open_tables(open_store(store))
     add_views(connection)
     return connection
 
@@ -30,7 +35,9 @@ def querying(store: Store, query: str, run_ids: Collection[str] | None = None) -
         try:
             yield connection
         except duckdb.Error as error:
-            raise InputError(f"{error}\n`citewell sql 'SHOW TABLES'` lists the tables and views.") from error
+            damaged = os.fspath(store.path) in str(error) and ".parquet" in str(error)
+            hint = REBUILD if damaged else "`citewell sql 'SHOW TABLES'` lists the tables and views."
+            raise InputError(f"{error}\n{hint}") from error
 
 
 def positions_where(store: Store, run_id: str, condition: str) -> list[int]:

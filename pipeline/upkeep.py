@@ -14,7 +14,7 @@ from pipeline.errors import InputError
 from pipeline.opening import Where, locate_runs
 from pipeline.records import rank
 from pipeline.store.layout import Store
-from pipeline.store.ledger import Ledger, State, read_answer
+from pipeline.store.ledger import Ledger, State, read_answer, store_has_run
 from pipeline.store.summary import Summary
 from pipeline.store.tables import SHARD_SIZE, TABLES
 from pipeline.store.writing import locked, writable
@@ -104,6 +104,8 @@ class Purge:
 
 
 def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> Purge:
+    if older_than is not None and not 0 <= older_than <= 36_500:
+        raise InputError("--older-than takes a number of days from 0 to 36,500.")
     if older_than is None:
         if not runs:
             raise InputError("Name the runs to delete, or give --older-than DAYS.")
@@ -115,7 +117,7 @@ def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> P
 
 def _last_day(store: Store, summary: Summary) -> date:
     """A run that is not daily may have grown for months, and is as old as its newest request."""
-    if summary.info.settings.daily:
+    if summary.info.settings.daily or not store_has_run(store, summary.run_id):
         return summary.info.run_date
     with Ledger(store, summary.run_id) as ledger:
         return (datetime.now(UTC) - timedelta(seconds=min(ledger.recent_ages(1), default=1e9))).date()

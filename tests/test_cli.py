@@ -44,6 +44,28 @@ def test_the_printed_command_continues(tmp_path):
     assert (again.returncode, again.stdout, again.stderr) == (0, "", "")
 
 
+def test_after_a_budget_stop_the_printed_command_goes_further(tmp_path):
+    with serving() as simulator:
+        write_list(tmp_path / "q.txt", 20)
+        done = citewell("run", "q.txt", "--base-url", simulator.url, "--budget", "0.2", cwd=tmp_path)
+        again = citewell(*shlex.split(done.stderr.rpartition("To continue: citewell ")[2]), cwd=tmp_path)
+    assert (done.returncode, again.returncode, len(simulator.requests)) == (4, 0, 20)
+
+
+def test_queries_as_people_type_them(world):
+    world.run(1)
+    done = citewell("sql", "-- n = 3\nSELECT 1 a, 2 a, 3 a_1", "--store", world.store, "--format", "json")
+    assert json.loads(done.stdout) == [{"a": 1, "a_2": 2, "a_1": 3}]
+    done = citewell("sql", "-- nothing", "--store", world.store)
+    assert (done.returncode, "is empty" in done.stderr) == (2, True)
+
+
+def test_the_model_option_keeps_that_models_own_table(tmp_path):
+    job = write_list(tmp_path / "j.toml", ['list = "q.txt"', "[[model]]", 'name = "a"', 'instruction = "Be terse."'])
+    engines = engines_of(load_job(job, model=["a", "b"]))
+    assert [(engine.model, engine.instruction) for engine in engines] == [("a", "Be terse."), ("b", None)]
+
+
 def test_model_text_is_never_an_escape_or_a_formula(tmp_path):
     answer = {"candidates": [{"content": {"parts": [{"text": HOSTILE}]}}]}
     refusal = {"error": {"message": HOSTILE}}
@@ -100,6 +122,8 @@ def test_a_dry_run_needs_no_key_and_stores_nothing(tmp_path, monkeypatch):
         (("run", "-", "--base-url", "http://127.0.0.1:1"), "--run NAME"),
         (("run", "q.txt", "--dry-run", "--rpm", "0"), "--rpm"),
         (("run", "q.txt", "--dry-run", "--timezone", "Mars/Base"), "--timezone"),
+        (("run", "~$q.txt", "--dry-run"), "Cannot read"),
+        (("run", "caf\udce9.txt", "--dry-run"), "not valid UTF-8"),
         (("status",), "no store"),
     ],
 )
@@ -133,6 +157,10 @@ def test_several_jobs_need_a_name(world):
         ('list = "q.txt"\napi_key = "secret"', "belong in the environment"),
         ('[[sections]]\nquestions = ["Q?"]\nbudget = 3', "Move it above"),
         ("list = “q.txt”", "straight quotes"),
+        ('list\xa0= "q.txt"', "no-break"),
+        ('```toml\nlist = "q.txt"', "Remove the ```"),
+        ('[sections]\nquestions = ["Q?"]', r"Write it as \[\[sections"),
+        ('list = "q.txt"\n[generation]\nbudget = 3', "Move it above"),
         ('title = "Nothing"', "no questions"),
         ('list = "q.txt"\nmodel = "opnai:gpt"', "no provider"),
         ('list = "q.txt"\nmax_uses = 2', "no effect"),

@@ -1,6 +1,8 @@
 """Real processes, really killed."""
 
 import json
+import os
+import pty
 import resource
 import signal
 import subprocess
@@ -72,6 +74,29 @@ def test_a_signal_waits_for_paid_requests_and_publishes(tmp_path, number, code):
     answered = duckdb.sql(f"SELECT count(answer) FROM '{tmp_path}/store/answers/*/*.parquet'").fetchall()
     assert answered == [(len(simulator.requests),)]
     assert len(simulator.requests) < 100
+
+
+@pytest.mark.parametrize("opened", [os.pipe, pty.openpty])
+def test_a_reader_that_has_gone_costs_no_answer(tmp_path, opened):
+    ours, theirs = opened()
+    with serving(Scenario(latency=0.6)) as simulator:
+        arguments = command(*run_arguments(tmp_path, simulator, 200))
+        with subprocess.Popen(arguments, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+            wait_for(lambda: len(simulator.requests) >= 10)
+            os.close(ours)
+            os.close(theirs)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+    assert sql(tmp_path / "store", "SELECT count(answer) FROM answers") == [(len(simulator.requests),)]
+
+
+def test_ctrl_c_ends_a_long_query(world):
+    world.run(1)
+    with started("sql", "SELECT sum(hash(range)) FROM range(1e13::BIGINT)", "--store", world.store) as process:
+        assert "SIMULATED" in process.stderr.readline()
+        time.sleep(0.5)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == -signal.SIGINT
 
 
 def test_while_a_run_writes_sql_and_status_work_and_a_second_run_is_refused(tmp_path):

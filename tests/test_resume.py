@@ -5,7 +5,7 @@ import shutil
 import duckdb
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import pipeline
@@ -189,7 +189,7 @@ def test_a_connection_keeps_its_moment_while_a_run_publishes(world):
 
 def test_a_real_store_refuses_the_simulator_and_a_simulated_one_refuses_real_hosts(world):
     from pipeline.sending.endpoint import resolve
-    from pipeline.sending.runner import refuse_real_endpoints
+    from pipeline.sending.runner import refuse_wrong_kind
 
     Store(world.store).create(simulated=False)
     with pytest.raises(InputError, match="holds real results"):
@@ -201,7 +201,7 @@ def test_a_real_store_refuses_the_simulator_and_a_simulated_one_refuses_real_hos
     endpoint = resolve(Engine(provider="gemini", model="m", base_url=world.url))
     endpoint.loopback = False
     with pytest.raises(InputError, match="holds simulated results"):
-        world.wait(refuse_real_endpoints(simulated, [endpoint]))
+        world.wait(refuse_wrong_kind(simulated, [endpoint]))
 
 
 def test_a_newer_store_is_refused(world):
@@ -211,13 +211,35 @@ def test_a_newer_store_is_refused(world):
         pipeline.status(store=world.store)
 
 
-def test_tables_without_their_ledger_are_not_overwritten(world):
+@pytest.mark.parametrize(("left", "words"), [(None, "no ledger"), (b"", "no ledger"), (b"junk" * 999, "is damaged")])
+def test_a_run_without_a_sound_ledger_is_not_paid_again_and_can_be_purged(world, left, words):
     world.run(2)
-    (world.store / "ledgers/questions.sqlite").unlink()
-    with pytest.raises(InputError, match="no ledger"):
-        world.run(1)
+    ledger = world.store / "ledgers/questions.sqlite"
+    ledger.unlink() if left is None else ledger.write_bytes(left)
+    for again in (lambda: world.run(2), lambda: world.rerun("questions")):
+        with pytest.raises(InputError, match=words):
+            again()
+    assert len(world.requests) == 2
+    pipeline.purge("questions", store=world.store)
+    assert world.run(1).exit_code == 0
 
 
+def test_table_files_that_are_deleted_damaged_or_strays(world):
+    world.run(2, date="2026-03-01")
+    folder = world.store / "claims/questions-2026-03-01"
+    shutil.rmtree(world.store / "chunks")
+    (folder / "._part-00000.parquet").write_bytes(b"a file manager's notes")
+    world.run(2, date="2026-03-01")
+    assert_whole(world.store, 2)
+    (folder / "part-00000.parquet").write_bytes(b"")
+    assert world.run(2, date="2026-03-02").exit_code == 0
+    with pytest.raises(InputError, match="citewell rebuild"):
+        world.sql("FROM claims")
+    pipeline.rebuild(store=world.store)
+    assert_whole(world.store, 4)
+
+
+@example("é" * 200, "")
 @given(st.text(), st.text())
 def test_any_name_is_one_safe_folder(name, other):
     safe = safe_name(name)
@@ -235,3 +257,46 @@ def test_a_disk_that_is_almost_full_stops_the_run_while_paid_answers_still_fit(w
     result = world.run(2000, concurrency=10, budget=1000)
     assert (result.stopped, result.summary.counts["grounded"]) == (["store"], len(world.requests))
     assert "Free some disk space" in result.summary.info.stopped
+
+
+def test_a_chosen_rerun_that_was_cut_short_asks_only_the_rest(world):
+    world.run(10)
+    asked(world)
+    world.scenario.script = lambda seen: "daily_quota" if len(world.requests) > 3 else None
+    assert world.rerun(where="position < 8", concurrency=1).stopped == ["daily_quota"]
+    world.scenario.script = None
+    asked(world)
+    world.rerun(where="position < 8")
+    assert asked(world) == [f"Question {n}?" for n in range(3, 8)]
+    assert world.rerun(where="position < 8").asked == 8
+
+
+def test_unlisting_a_few_answers_is_announced(world, caplog):
+    caplog.set_level("INFO")
+    world.run(3)
+    world.run(2)
+    assert "unlists 1 of the 3 answers" in caplog.text
+
+
+def test_a_run_that_is_refused_for_its_kind_changes_nothing(world):
+    world.run(3)
+    (world.store / "store.json").write_text('{"format": 1, "simulated": false}')
+    with pytest.raises(InputError, match="holds real results"):
+        world.run(["Other?"])
+    assert (world.sql("SELECT count(*) FROM answers WHERE listed"), len(world.requests)) == ([(3,)], 3)
+
+
+def test_a_job_cannot_take_over_another_jobs_run_or_a_coming_night(world):
+    world.run(1, run="news", date="2026-03-01")
+    with pytest.raises(InputError, match="belongs to the job news"):
+        world.run(2, run="news-2026-03-01")
+    with pytest.raises(InputError, match="has not come yet"):
+        world.run(1, run="news", date="2999-03-01")
+
+
+def test_an_id_names_its_run_and_a_job_file_its_newest(world):
+    job = world.list(['questions = ["Q?"]'], "news.toml")
+    world.run(job)
+    nightly = world.run(job, daily=True).run_id
+    assert [pipeline.status(name, store=world.store)[0].run_id for name in ("news", job)] == ["news", nightly]
+    assert pipeline.connect(world.store, ["news"]).sql("SELECT count(*) FROM answers").fetchall() == [(2,)]

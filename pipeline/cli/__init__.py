@@ -2,13 +2,14 @@
 
 import io
 import os
+import signal
 import sys
 
 import click
 
 from pipeline.cli import asking, reading, upkeep
-from pipeline.cli.output import tell
-from pipeline.errors import CitewellError
+from pipeline.cli.output import tell, unfailing
+from pipeline.errors import CitewellError, StoreError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -31,8 +32,15 @@ def main() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     # Arrow's own allocator keeps what it has freed, which doubles the memory of a long run.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Click would make Ctrl-C exit 1.
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))
     try:
         cli(prog_name="citewell")
     except CitewellError as error:
         tell(f"Error: {error}")
         sys.exit(error.exit_code)
+    except OSError as error:
+        with unfailing(sys.stdout):
+            tell(f"Error: {error}")
+        sys.exit(StoreError.exit_code)

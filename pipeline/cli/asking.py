@@ -10,7 +10,7 @@ import click
 
 import pipeline
 from pipeline.cli import options
-from pipeline.cli.output import say, say_all, tell
+from pipeline.cli.output import say, say_all, tell, unfailing
 from pipeline.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None
         lambda show: pipeline.rerun(run, store=store, on_progress=show, **given),
         quiet,
         lambda: locate(run, store)[0].path,
-        lambda _: None,
+        lambda _: sys.argv[1:] if given["status"] or given["where"] else None,
     )
 
 
@@ -83,8 +83,8 @@ def _watch(
     from pipeline.terminal import details
 
     def advise(run_id: str, resume: bool, *more: str) -> None:
-        arguments = (resume and again(run_id)) or ["rerun", run_id, "--store", str(Store(store()).path), *more]
-        tell(f"To continue: citewell {shlex.join(arguments)}")
+        arguments = (resume and again(run_id)) or ["rerun", run_id, "--store", str(Store(store()).path)]
+        tell(f"To continue: citewell {shlex.join([*arguments, *more])}")
 
     watcher = Watcher(quiet)
     try:
@@ -96,7 +96,8 @@ def _watch(
         sys.exit(error.exit_code)
     if result is None:
         assert watcher.run_id and watcher.signal
-        say(details(pipeline.status(watcher.run_id, store=store())[0])[0])
+        with unfailing(sys.stdout):
+            say(details(pipeline.status(watcher.run_id, store=store())[0])[0])
         tell("Interrupted. What was received is published.")
         advise(watcher.run_id, True)
         sys.exit(128 + watcher.signal)
@@ -104,18 +105,21 @@ def _watch(
     counts, lines = result.summary.counts, details(result.summary)
     stopped = lines.pop() if result.summary.info.stopped else None
     if result.exit_code or not quiet:
-        say_all([*lines, *([f"Digest: {result.digest}"] if result.digest else [])])
+        with unfailing(sys.stdout):
+            say_all([*lines, *([f"Digest: {result.digest}"] if result.digest else [])])
+    # A rerun that has finished would pay for its choice again.
+    resumes = click.get_current_context().command is run
     if result.delivery_error:
         tell(result.delivery_error)
     if result.exit_code == 4:
         tell(stopped or "Some items are still pending.")
-        advise(result.run_id, bool(stopped))
+        advise(result.run_id, bool(stopped), *result.needs)
     elif gaps := [status for status in ("failed", "fallback", "blocked") if counts[status]]:
         tell(f"Finished with gaps: {', '.join(f'{counts[status]:,} {status}' for status in gaps)}.")
         blocked = ["--status", "blocked"] if gaps == ["blocked"] else []
-        advise(result.run_id, "fallback" not in gaps and not blocked, *blocked)
+        advise(result.run_id, resumes and "fallback" not in gaps and not blocked, *blocked)
     elif result.delivery_error:
-        advise(result.run_id, True)
+        advise(result.run_id, resumes)
     sys.exit(result.exit_code)
 
 
@@ -157,7 +161,6 @@ def demo(store: str) -> None:
 def simulate(port: int, **scenario: Any) -> None:
     """Serve the simulator on this machine, for a free rehearsal."""
     import asyncio
-    from contextlib import suppress
 
     from pipeline.simulator import Scenario, Simulator
 
@@ -169,8 +172,7 @@ def simulate(port: int, **scenario: Any) -> None:
             await asyncio.Future()
 
     try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(serve())
+        asyncio.run(serve())
     except OSError as error:
         raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
 

@@ -1,14 +1,28 @@
 """Results go to standard output and messages to standard error. Neither ever carries a terminal escape."""
 
+import os
 import re
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, count
+from typing import Any, TextIO
 
 from pipeline.text import defused, printable
 
 # JSON escapes the C0 controls itself, but not these.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+@contextmanager
+def unfailing(stream: TextIO) -> Iterator[None]:
+    """A closed terminal, a dead pipe or a full log must not end a run that is paying for answers."""
+    try:
+        yield
+        stream.flush()
+    except OSError:
+        with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+            os.dup2(nowhere.fileno(), stream.fileno())
 
 
 def say(text: str) -> None:
@@ -20,7 +34,8 @@ def say_all(lines: Iterable[str]) -> None:
 
 
 def tell(text: str) -> None:
-    print(printable(text), file=sys.stderr)
+    with unfailing(sys.stderr):
+        print(printable(text), file=sys.stderr)
 
 
 def safe_json(data: bytes) -> str:
@@ -37,7 +52,10 @@ def as_json(value: Any) -> str:
 
 def write_json(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     # A join can give two columns one name, and an object would drop one of them.
-    keys = [f"{name}_{names[:n].count(name)}" if name in names[:n] else name for n, name in enumerate(names)]
+    keys: list[str] = []
+    for name in names:
+        others = (f"{name}_{n}" for n in count(1))
+        keys.append(next(key for key in others if key not in (*keys, *names)) if name in keys else name)
     sys.stdout.write("[")
     for number, row in enumerate(rows):
         sys.stdout.write((",\n" if number else "") + as_json(dict(zip(keys, row, strict=True))))
@@ -46,7 +64,6 @@ def write_json(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
 
 def write_csv(names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     import csv
-    from itertools import chain
 
     csv.writer(sys.stdout, lineterminator="\n").writerows(
         [defused(printable(value)) if isinstance(value, str) else value for value in row]

@@ -45,28 +45,36 @@ def show(answer_id: str, store: str | None, raw: bool, request: bool) -> None:
         raise InputError(f"{answer_id} is {shown.status}, and has no such body. Leave out --raw and --request.")
 
 
-@click.command()
+# A query may start with a `--` comment.
+@click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("query")
 @options.store
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
 def sql(query: str, store: str | None, form: str) -> None:
     """Query the tables and views with DuckDB. QUERY may be - for standard input."""
     import shutil
+    import signal
 
     from pipeline.opening import open_store
     from pipeline.sql import querying
     from pipeline.terminal import table
 
+    # Python would see Ctrl-C only once DuckDB has finished.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     found, query = open_store(store), sys.stdin.read() if query == "-" else query
     if found.simulated:
         tell("SIMULATED results.")
     with querying(found, query) as connection:
         result = connection.execute(query)
+        if result is None:
+            raise InputError("The query is empty. Try `citewell sql 'SHOW TABLES'`.")
         if not result.description:
             return
         names = [column[0] for column in result.description]
         rows = (row for batch in iter(lambda: result.fetchmany(2000), []) for row in batch)
-        if form == "table":
+        if form == "table" and names == ["explain_key", "explain_value"]:
+            say_all(plan for _, plan in rows)
+        elif form == "table":
             say_all(table(names, rows, shutil.get_terminal_size().columns if sys.stdout.isatty() else None))
         else:
             (write_csv if form == "csv" else write_json)(names, rows)

@@ -22,7 +22,7 @@ def rebuild(run: str | None, store: str | None) -> None:
 @click.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @options.store
-@click.option("--older-than", metavar="DAYS", type=click.IntRange(0, 36_500), help="Only runs older than this.")
+@click.option("--older-than", metavar="DAYS", type=int, help="Only runs older than this.")
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def purge(runs: tuple[str, ...], store: str | None, older_than: int | None, yes: bool) -> None:
     """Delete runs, by name or by age, with their ledgers, tables and digest pages."""
@@ -40,7 +40,7 @@ def purge(runs: tuple[str, ...], store: str | None, older_than: int | None, yes:
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise InputError("Nothing was deleted. Answer y, or add --yes.")
     doomed.delete()
-    say(f"Deleted {these}.")
+    say(f"Deleted {these}. The store has {counted(len(doomed.store.run_ids()), 'run')} left.")
 
 
 COMMANDS = (rebuild, purge)

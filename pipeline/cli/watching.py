@@ -7,10 +7,10 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import ExitStack
+from contextlib import suppress
 from typing import Any, TypeVar
 
-from pipeline.cli.output import tell
+from pipeline.cli.output import tell, unfailing
 from pipeline.sending.runner import Progress
 from pipeline.text import dollars, duration, printable
 
@@ -30,11 +30,11 @@ class Watcher(logging.Handler):
         self._quiet = quiet
         self._next_line: float = _LINE_SECONDS
         self._live: Any = None
-        self._exit = ExitStack()
 
     def emit(self, record: logging.LogRecord) -> None:
         if self._live:
-            self._live.console.out(printable(record.getMessage()), highlight=False)
+            with unfailing(sys.stderr):
+                self._live.console.out(printable(record.getMessage()), highlight=False)
         else:
             tell(record.getMessage())
 
@@ -50,17 +50,22 @@ class Watcher(logging.Handler):
         # What is imported lives for ever, and a run makes many short-lived rows with no cycles among them.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
-        with self._exit, asyncio.Runner(loop_factory=_new_loop) as runner:
+        with asyncio.Runner(loop_factory=_new_loop) as runner:
             self._task = runner.get_loop().create_task(work())
             try:
                 return runner.get_loop().run_until_complete(self._task)
             except asyncio.CancelledError:
                 return None
+            finally:
+                if self._live:
+                    with unfailing(sys.stderr):
+                        self._live.stop()
 
     def _interrupt(self, number: int, _: object) -> None:
         if self.run_id is None:
             # Nothing has been sent, and an unfinished plan is rolled back.
-            os.write(2, b"Interrupted before any request. Give the same command to continue.\n")
+            with suppress(OSError):
+                os.write(2, b"Interrupted before any request. Give the same command to continue.\n")
             os._exit(128 + number)
         self.signal = self.signal or number
         if not self._task.done():
@@ -71,7 +76,8 @@ class Watcher(logging.Handler):
         if self._quiet or not progress.total:
             return
         if sys.stderr.isatty():
-            self._draw(progress)
+            with unfailing(sys.stderr):
+                self._draw(progress)
         elif progress.elapsed >= self._next_line:
             # Further and further apart, so that a run of days does not fill a mailbox.
             self._next_line = progress.elapsed + min(max(progress.elapsed / 4, _LINE_SECONDS), 3600)
@@ -85,8 +91,11 @@ class Watcher(logging.Handler):
         from rich.text import Text
 
         if self._live is None:
-            live = Live(console=Console(stderr=True), auto_refresh=False, transient=True, redirect_stdout=False)
-            self._live = self._exit.enter_context(live)
+            console = Console(stderr=True)
+            self._live = Live(
+                console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+            )
+            self._live.start()
         done = progress.done.total()
         counts, pace = _words(progress)
         row = Table.grid(padding=(0, 1))

@@ -194,16 +194,18 @@ class Runner:
         return [
             stop
             if stop.kind in ("interrupted", "store", "wrong_kind")
-            else stops.Stop(stop.kind, f"{', '.join(names)}: {stop.message}")
+            else stops.Stop(stop.kind, f"{', '.join(names)}: {stop.message}", stop.needs)
             for stop, names in found.items()
         ]
 
 
-async def refuse_real_endpoints(store: Store, endpoints: Iterable[Endpoint]) -> None:
-    """A real answer must never be paid for and then refused, so a simulated store checks its servers first."""
+async def refuse_wrong_kind(store: Store, endpoints: Iterable[Endpoint]) -> None:
+    """Asks the servers first, so that no answer is paid for and then refused, and a refusal changes no run."""
+    if (simulated := store.simulated) is None:
+        return
     for origin, loopback in {(endpoint.origin, endpoint.loopback) for endpoint in endpoints}:
         found = await is_simulator(origin) if loopback else False
-        if found is None:
+        if found is None and simulated:
             raise InputError(f"Nothing answers at {origin}. Start `citewell simulate`, or check --base-url.")
-        if not found:
+        if bool(found) != simulated:
             raise InputError(wrong_kind(store))

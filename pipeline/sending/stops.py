@@ -16,6 +16,8 @@ _PACIFIC = "America/Los_Angeles"
 class Stop(Struct, frozen=True):
     kind: str
     message: str
+    needs: tuple[str, ...] = ()
+    """Options without which the run would stop again."""
 
 
 INTERRUPTED = Stop("interrupted", "Interrupted.")
@@ -40,10 +42,12 @@ def fatal(fault: Fault, timezone: str) -> Stop:
 
 
 def budget(spent: float, limit: float, expected: float) -> Stop:
+    higher = math.ceil(2 * max(limit, spent, expected, 1))
     return Stop(
         "budget",
         f"The budget of {dollars(limit)} is used up: {dollars(spent)} is spent, and an answer costs about "
-        f"{dollars(expected)}. Raise it, as in --budget {math.ceil(2 * max(limit, spent, 1))}.",
+        f"{dollars(expected)}. Raise it, as in --budget {higher}.",
+        ("--budget", str(higher)),
     )
 
 
@@ -80,6 +84,7 @@ def unsearched(answers: int) -> Stop:
         "search_ignored",
         f"The first {answers} answers show no query and no source, so the model or the gateway seems to drop the "
         "search tool. Choose another --model or endpoint, or go on with --allow-ungrounded.",
+        ("--allow-ungrounded",),
     )
 
 

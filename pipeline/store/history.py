@@ -1,5 +1,6 @@
 """The claims that a job's runs of the week before made, by question. They are kept on disk, so memory stays flat."""
 
+import logging
 import sqlite3
 from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
@@ -9,6 +10,8 @@ from pipeline.novelty import History, split_claims
 from pipeline.records import Candidate
 from pipeline.settings import RunInfo
 from pipeline.store.layout import Store
+
+log = logging.getLogger("citewell")
 
 DAYS = 7
 
@@ -20,6 +23,19 @@ def earlier_run_ids(job: str, day: date) -> Iterator[tuple[date, str]]:
         yield earlier, f"{job}-{earlier}"
 
 
+def _claims(part: str) -> Iterable[tuple[str, str, str, int]]:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(part) as file:
+            table = file.read(["question", "text", "context", "first_seen"], use_threads=False)
+    except (OSError, ValueError):
+        log.warning("%s cannot be read, so its news may show again. `citewell rebuild` mends it.", part)
+        return ()
+    *texts, first_seen = (column.to_pylist() for column in table.columns)
+    return zip(*texts, map(date.toordinal, first_seen), strict=True)
+
+
 class RecentClaims:
     def __init__(self, store: Store, run: RunInfo) -> None:
         self._today = run.run_date
@@ -27,14 +43,8 @@ class RecentClaims:
         self._db = sqlite3.connect("", check_same_thread=False)
         self._db.execute("CREATE TABLE claims (question, text, context, first_seen, seen)")
         for day, run_id in earlier_run_ids(run.job, run.run_date):
-            for part in sorted(store.table("claims", run_id).glob("*.parquet")):
-                from pyarrow.parquet import ParquetFile
-
-                with ParquetFile(part) as file:
-                    table = file.read(["question", "text", "context", "first_seen"], use_threads=False)
-                *texts, first_seen = (column.to_pylist() for column in table.columns)
-                rows = zip(*texts, map(date.toordinal, first_seen), strict=True)
-                self._db.executemany(f"INSERT INTO claims VALUES (?, ?, ?, ?, {day.toordinal()})", rows)
+            for part in store.parts("claims", run_id):
+                self._db.executemany(f"INSERT INTO claims VALUES (?, ?, ?, ?, {day.toordinal()})", _claims(part))
         self._db.execute("CREATE INDEX of_question ON claims (question)")
 
     def close(self) -> None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 DEFAULT_STORE = "data/store"
 _LONGEST_NAME = 150
+_PART = re.compile(r"part-\d+\.parquet")
 _LEAST_ROOM = 16 * 2**20
 
 
@@ -37,7 +38,13 @@ def safe_name(name: str) -> str:
     safe = re.sub(r"^[\W_]+|[. ]+$", "", "".join(kept).encode()[:_LONGEST_NAME].decode(errors="ignore"))
     if safe == name and safe:
         return safe
-    return f"{safe.rstrip('-') or 'run'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+    stem = safe.encode()[: _LONGEST_NAME - 7].decode(errors="ignore").rstrip("-")
+    return f"{stem or 'run'}-{hashlib.sha256(name.encode(errors='replace')).hexdigest()[:6]}"
+
+
+def at_home(path: str | os.PathLike[str]) -> Path:
+    """Expands `~`. Path.expanduser would raise for a name such as Excel's `~$list.xlsx`."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def sync(path: Path) -> None:
@@ -64,7 +71,7 @@ def write_whole(path: Path, data: bytes) -> None:
 
 class Store:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        self.path = Path(path or os.environ.get("CITEWELL_STORE") or DEFAULT_STORE).expanduser().absolute()
+        self.path = at_home(path or os.environ.get("CITEWELL_STORE") or DEFAULT_STORE).absolute()
         self._marker = self.path / "store.json"
         if (found := self._facts().get("format", FORMAT)) > FORMAT:
             raise InputError(f"{self.path} has store format {found}; this Citewell reads {FORMAT}. Upgrade Citewell.")
@@ -112,6 +119,12 @@ class Store:
 
     def table(self, table: str, run_id: str) -> Path:
         return self.path / table / run_id
+
+    def parts(self, table: str, run_id: str) -> list[str]:
+        """The paths of a run's files, without what a file manager leaves among them."""
+        with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{self.path}/{table}/{run_id}") as entries:
+            return sorted(entry.path for entry in entries if _PART.fullmatch(entry.name))
+        return []
 
     def work(self, *names: str) -> Path:
         folder = self.path.joinpath(".work", *names)

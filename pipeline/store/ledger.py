@@ -122,8 +122,11 @@ class Ledger:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.db.close()
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            path = self.store.ledger(self.run_id)
+            raise InputError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.") from error
 
     def prepare_to_write(self) -> None:
         # Large pages mean few writes for each response; WAL lets readers in; FULL syncs every commit.
@@ -149,13 +152,7 @@ class Ledger:
 
     def has_run(self) -> bool:
         """False for the file that a process left when it died before it had planned anything."""
-        try:
-            return bool(self.one("SELECT count(*) FROM sqlite_master") and self.get("run"))
-        except sqlite3.DatabaseError as error:
-            if isinstance(error, sqlite3.OperationalError):
-                raise
-            path = self.store.ledger(self.run_id)
-            raise InputError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.") from error
+        return bool(self.one("SELECT count(*) FROM sqlite_master") and self.get("run"))
 
     def info(self) -> RunInfo:
         return msgspec.json.decode(self.get("run"), type=RunInfo)
@@ -285,6 +282,13 @@ class Ledger:
         query = f"SELECT CAST(json_group_array(json_array({columns})) AS BLOB) FROM (SELECT * FROM {source})"
         rows: list[list[Any]] = msgspec.json.decode(self.one(query, *values))
         return rows
+
+
+def store_has_run(store: Store, run_id: str) -> bool:
+    if not store.ledger(run_id).exists():
+        return False
+    with Ledger(store, run_id) as ledger:
+        return ledger.has_run()
 
 
 def read_answer(ledger: Ledger, engine: Engine, position: int, attempt: int) -> Reply | None:

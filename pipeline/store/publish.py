@@ -90,6 +90,11 @@ class Publisher:
         return summary
 
     def publish_all(self, ledger: Ledger) -> Summary:
+        shards = ledger.one(f"SELECT max(position) / {SHARD_SIZE} + 1 FROM states")
+        lacking = any(len(self._store.parts(table, self._run_id)) < shards for table in SHARD_TABLES)
+        if lacking and not ledger.stale_shards():
+            # Someone has deleted files.
+            ledger.mark_stale("SELECT position FROM states")
         for shard in ledger.stale_shards():
             ledger.mark_published(shard, self.publish_shard(shard, self.take(shard)))
         return self.publish_summary()

@@ -11,8 +11,11 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock
 
+from pipeline.errors import InputError
 from pipeline.store.layout import Store
 from pipeline.store.tables import TABLES
+
+REBUILD = "`citewell rebuild` writes the tables again from the ledgers."
 
 
 def open_tables(store: Store, run_ids: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
@@ -32,18 +35,18 @@ def open_tables(store: Store, run_ids: Collection[str] | None = None) -> duckdb.
             source = f"* FROM read_parquet([{paths}], hive_partitioning = false)"
         else:
             source = ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items()) + " WHERE false"
-        connection.execute(f"CREATE VIEW {table} AS SELECT {source}")
+        try:
+            connection.execute(f"CREATE VIEW {table} AS SELECT {source}")
+        except duckdb.Error as error:
+            raise InputError(f"The table {table} cannot be read: {error}\n{REBUILD}") from error
     return connection
 
 
 def _parts(store: Store, table: str, run_ids: Collection[str] | None) -> list[str]:
-    folder = store.path / table
-    parts: list[str] = []
     with suppress(FileNotFoundError):
-        for run_id in sorted(os.listdir(folder) if run_ids is None else run_ids):  # noqa: PTH208
-            with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{folder}/{run_id}") as entries:
-                parts += sorted(entry.path for entry in entries if entry.name.endswith(".parquet"))
-    return parts
+        chosen = os.listdir(store.path / table) if run_ids is None else run_ids  # noqa: PTH208
+        return [part for run_id in sorted(chosen) for part in store.parts(table, run_id)]
+    return []
 
 
 def _snapshot(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack) -> dict[str, list[str]]:

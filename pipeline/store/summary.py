@@ -122,23 +122,22 @@ def _live(store: Store, run_id: str) -> Summary | None:
 
 
 def find_runs(store: Store, name: str) -> list[Summary]:
-    """The run with this id, or else all the runs of the job with this name, oldest first."""
+    """The run with this id and the runs of the job with this name, oldest first."""
     wanted = safe_name(name)
-    run_ids = store.run_ids()
-    if exact := [run_id for run_id in (name, wanted) if run_id in run_ids]:
-        found = read_summaries(store, exact[:1])
-    else:
-        nightly = read_summaries(store, [run_id for run_id in run_ids if run_id.startswith(wanted)])
-        found = [summary for summary in nightly if summary.info.job == wanted]
+    # A run that has lost its ledger can still be named, and so purged.
+    lost = [wanted] if store.summary(wanted).exists() else []
+    alike = {run_id for run_id in store.run_ids() + lost if run_id == name or run_id.startswith(wanted)}
+    found = [each for each in read_summaries(store, alike) if each.run_id in (name, wanted) or each.info.job == wanted]
     if not found:
         raise InputError(f"{store.path} has no run or job named {name!r}. `citewell status` lists them.")
     return found
 
 
-def find_run(store: Store, name: str | None) -> Summary:
+def find_run(store: Store, name: str | None, is_job: bool = False) -> Summary:
     """The run with this id, or the newest of this job. With no name, the newest of the store's only job."""
     if name is not None:
-        return find_runs(store, name)[-1]
+        found = find_runs(store, name)
+        return next((each for each in found if each.run_id in (name, safe_name(name)) and not is_job), found[-1])
     summaries = read_summaries(store)
     jobs = sorted({summary.info.job for summary in summaries})
     if not jobs:

@@ -32,9 +32,16 @@ class Item(Struct, gc=False):
 
 
 class Todo:
-    def __init__(self, ledger: Ledger, statuses: Collection[str], among: str | None = None) -> None:
-        """Chooses the listed items with these statuses, and only those in the temporary table `among`, if given."""
+    def __init__(
+        self, ledger: Ledger, statuses: Collection[str], among: str | None = None, choice: str | None = None
+    ) -> None:
+        """Chooses the listed items with these statuses, and only those in the temporary table `among`, if given.
+
+        A named `choice` may hold items that are answered already. It stays open until `finish`, and meanwhile
+        leaves out those that have been answered anew.
+        """
         self._ledger = ledger
+        self._choice = choice and f"choice {choice}"
         db = ledger.db
         db.execute("CREATE TEMP TABLE todo (engine, position, PRIMARY KEY (engine, position)) WITHOUT ROWID")
         narrowed = f"AND +position IN (SELECT position FROM {among})" if among else ""
@@ -49,16 +56,32 @@ class Todo:
                 WHERE listed AND status IN ({marks}) {narrowed}""",
                 [*statuses, *statuses],
             )
+            if self._choice:
+                self._resume_choice(self._choice)
         self.by_engine: dict[int, int] = dict(db.execute("SELECT engine, count(*) FROM todo GROUP BY 1"))
         self.by_shard: dict[int, int] = dict(
             db.execute(f"SELECT position / {SHARD_SIZE}, count(*) FROM todo GROUP BY 1")
         )
 
     @classmethod
-    def among(cls, ledger: Ledger, statuses: Collection[str], positions: Iterable[int]) -> "Todo":
+    def among(cls, ledger: Ledger, statuses: Collection[str], positions: Iterable[int], choice: str | None) -> "Todo":
         ledger.db.execute("CREATE TEMP TABLE chosen (position INTEGER PRIMARY KEY)")
         ledger.db.executemany("INSERT OR IGNORE INTO chosen VALUES (?)", ((position,) for position in positions))
-        return cls(ledger, statuses, "chosen")
+        return cls(ledger, statuses, "chosen", choice)
+
+    def _resume_choice(self, key: str) -> None:
+        ledger = self._ledger
+        if (since := ledger.get(key)) is None:
+            ledger.put(key, ledger.one("SELECT coalesce(max(rowid), 0) FROM attempts"))
+        else:
+            ledger.db.execute(
+                """DELETE FROM todo WHERE position IN
+                (SELECT position FROM attempts WHERE rowid > ? AND purpose = 'answer' AND error_kind IS NULL)""",
+                (since,),
+            )
+
+    def finish(self) -> None:
+        self._ledger.db.execute("DELETE FROM meta WHERE key = ?", (self._choice,))
 
     def page(self, engine: int, after: int) -> list[Item]:
         rows = self._ledger.rows(

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 
 from pipeline.errors import CitewellError, InputError
 from pipeline.store.layout import Store, sync
-from pipeline.store.ledger import Ledger, try_lock
+from pipeline.store.ledger import Ledger, store_has_run, try_lock
 
 log = logging.getLogger("citewell")
 
@@ -31,6 +31,11 @@ def locked(store: Store, run_id: str) -> Iterator[None]:
 def writable(store: Store, run_id: str) -> Iterator[Ledger]:
     """The ledger, for the holder of the run's write lock."""
     with store.writing():
+        if store.parts("answers", run_id) and not store_has_run(store, run_id):
+            raise InputError(
+                f"Run {run_id} has tables but no ledger, so its answers would be paid for again and overwritten. "
+                f"Restore {store.ledger(run_id)}, purge the run, or use --run NEW."
+            )
         marker = store.work("open") / run_id
         was_open = marker.exists()
         marker.touch()
