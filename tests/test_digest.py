@@ -26,12 +26,13 @@ def job_file(world, sections=None, name="news", **settings):
     return path
 
 
-def reply(text, sources=(), suggestions=None, finish="STOP"):
+def reply(text, sources=(), suggestions=None, finish="STOP", queries=()):
     """A Gemini response in which every source, a pair of address and title, backs the whole text."""
     segment = {"text": text, "endIndex": len(text.encode())}
     grounding = {
         "groundingChunks": [{"web": {"uri": uri, "title": title}} for uri, title in sources],
         "groundingSupports": [{"segment": segment, "groundingChunkIndices": list(range(len(sources)))}],
+        "webSearchQueries": queries,
         "searchEntryPoint": {"renderedContent": suggestions},
     }
     candidate = {"content": {"parts": [{"text": text}]}, "finishReason": finish, "groundingMetadata": grounding}
@@ -95,6 +96,28 @@ def test_every_gap_is_named(world):
     for key in ("ungrounded", "fallback", "blocked", "truncated", "pending"):
         texts = (read(page), read(page.with_suffix(".md")), html.unescape(read(page.parent / "feed.xml")))
         assert all(Words("en")(key) in text for text in texts), key
+
+
+def test_a_quiet_night_warns_only_where_nothing_was_searched(world):
+    def script(seen):
+        if seen.question == "Fallback?" and seen.search:
+            return "500"
+        text = "Nothing new, but Acme Co closed." if seen.question == "More?" else "Nothing new."
+        return reply(text, queries=["wind"] * (seen.question in ("Quiet?", "More?")))
+
+    world.scenario.script = script
+    words, job = Words("en"), job_file(world, {"All": ["Quiet?"]}, digest="out")
+    for day in (1, 2):
+        page = world.run(job, date=date(2026, 3, day)).digest
+        for text in (read(page), read(page.with_suffix(".md")), read(page.parent / "feed.xml")):
+            assert "1 question · Nothing new" in text and words("found_nothing") in text
+            assert "No sources" not in text and "repeat folded" not in text
+
+    job = job_file(world, {"All": ["Quiet?", "Idle?", "More?", "Fallback?"]}, digest="out")
+    _, *articles = read(world.run(job, date=date(2026, 3, 3)).digest).split("<article")
+    for article, key in zip(articles, ("found_nothing", "unsearched", "ungrounded", "fallback"), strict=True):
+        assert words(key) in article
+        assert ('class="quiet"' in article) == (key == "found_nothing")
 
 
 def test_engines_share_a_question_and_unlisted_items_are_left_out(world):

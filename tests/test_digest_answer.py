@@ -162,6 +162,10 @@ def test_an_answer_of_repeats_shows_nothing_and_a_divided_span_is_cited_on_both_
 
 def test_saying_that_nothing_is_new_is_no_news():
     assert [body_of(text, repeats=["OLD"]).new_claims for text in ("Nothing new.", "Rates rose.")] == [0, 1]
+    for text in ("**Nothing new** in this period.", "Nothing new since 2026-03-01.", "暂无新消息。", "Nichts Neues"):
+        assert body_of(text).no_news, text
+    for text in ("Nothing new. Acme closed.", "Nothing new for Tom", "Nothing new in India", "It is nothing new."):
+        assert not body_of(text).no_news, text
 
 
 @pytest.mark.parametrize(

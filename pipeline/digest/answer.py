@@ -26,7 +26,14 @@ _MARKER = re.compile(rf"{CITATION}|[(（](?:\w{{2,10}}[:：] ?)?(?:{_LINK}(?:[,;
 _TARGET = re.compile(rf"(?:\]\(|[(（：]|: ?)({_ADDRESS})[)）]")
 # Between a claim and its marker: other markers, and a word such as "Source:".
 _GAP = re.compile(rf"(?>{_LINK}|\[[\d, ]+\]|\w{{2,10}}[:：]|and |[\W_]){{0,60}}")
-_NO_NEWS = re.compile(r"\W*(?:nothing new|没有新消息)\W*", re.IGNORECASE)
+# The instruction's phrase, as models translate it, with no more than the period after it.
+_NO_NEWS = re.compile(
+    r"\W*+(?:(?:there is )?nothing new|[没暂][有无]新的?(?:消息|内容|动态|进展)|nichts neues|rien de (?:nouveau|neuf)"
+    r"|nada (?:nuevo|de novo)|niente di nuovo|niets nieuws|ничего нового)"
+    r"(?:[\W\d]|(?:to report|in|for|during|the|this|that|specified|period|of interest"
+    r"|today|since|from|to|between|and)\b)*+",
+    re.IGNORECASE,
+)
 # A citation reads better after the full stop than before it.
 _TAIL = re.compile(r"[*_]*(?:[.,](?!\w)|[!?;。！？，；])+[”’」』]*")
 
@@ -70,6 +77,8 @@ class Body(Struct):
     sources: dict[int, Source]
     new_claims: int
     folded_claims: int
+    no_news: bool
+    """The whole text says only that nothing is new."""
 
 
 class _Span(Struct):
@@ -118,6 +127,9 @@ def compose(
         if tail := _TAIL.match(text, span.end):
             span.end = tail.end()
     cuts = {*markers, *markers.values(), *(span.end for span in spans)}
+    # Saying so again is no repeated claim to fold.
+    if no_news := bool(_NO_NEWS.fullmatch(text)):
+        claims = ()
     repeats = any(claim.first_seen for claim in claims)
     if repeats:
         cuts.update(offset for claim in claims for offset in claim[:2])
@@ -160,6 +172,7 @@ def compose(
         folded_claims=sum(
             bisect_left(folded, claim.start) < bisect_left(folded, claim.end) for claim in claims if claim.first_seen
         ),
+        no_news=no_news,
     )
 
 

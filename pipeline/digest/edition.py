@@ -28,6 +28,7 @@ class Answer:
     body: Body | None
     """None if there is no text to show."""
     retrieved_on: date
+    searched: bool = False
     truncated: bool = False
     error_kind: str | None = None
     suggestions: str | None = None
@@ -35,13 +36,27 @@ class Answer:
     """What tells it from the other answers to its question."""
 
     @property
+    def found_nothing(self) -> bool:
+        """The model searched and says that nothing is new, which leaves it nothing to cite."""
+        return bool(self.body and self.body.no_news and self.searched and self.status == "ungrounded")
+
+    @property
+    def nothing_new(self) -> bool:
+        if self.body and self.body.no_news:
+            return self.found_nothing or self.status == "grounded"
+        return bool(self.body and not self.body.new.blocks)
+
+    @property
     def notes(self) -> list[str]:
-        """What a reader must be told about it, as keys of `Words`."""
-        return [self.status] * (self.status != "grounded") + ["truncated"] * self.truncated
+        """What a reader must be warned of, as keys of `Words`."""
+        notes = [] if self.status == "grounded" or self.found_nothing else [self.status]
+        if notes == ["ungrounded"] and self.body and self.body.no_news:
+            notes = ["unsearched"]
+        return notes + ["truncated"] * self.truncated
 
     @property
     def gaps(self) -> list[str]:
-        return [note for note in self.notes if note != "ungrounded"]
+        return [note for note in self.notes if note not in ("ungrounded", "unsearched")]
 
 
 @dataclass
@@ -61,7 +76,7 @@ class Question:
 
     @property
     def nothing_new(self) -> bool:
-        return all(answer.body and not answer.body.new.blocks for answer in self.answers)
+        return all(answer.nothing_new for answer in self.answers)
 
     @property
     def notes(self) -> list[str]:
@@ -187,14 +202,15 @@ def read_edition(store: Store, summary: Summary) -> Edition:
         )
         rows = tables.execute(
             """SELECT answer_id, coalesce(section, ''), question_id, question, provider, model, status, answer,
-                truncated, error_kind, search_suggestions, epoch(answered_at)
+                query_count > 0, truncated, error_kind, search_suggestions, epoch(answered_at)
             FROM answers WHERE listed ORDER BY list_row, repeat, position, candidate_index"""
         ).fetchall()
 
     zone = ZoneInfo(info.timezone)
     sections: dict[str, list[Question]] = {}
     questions: dict[tuple[str, str, str], Question] = {}
-    for key, section, question_id, asked, provider, model, status, text, truncated, cause, suggestions, at in rows:
+    for key, section, question_id, asked, provider, model, status, text, *rest in rows:
+        searched, truncated, cause, suggestions, at = rest
         if (question := questions.get((section, question_id, asked))) is None:
             question = questions[section, question_id, asked] = Question(asked, f"q{len(questions) + 1}")
             sections.setdefault(section, []).append(question)
@@ -207,6 +223,7 @@ def read_edition(store: Store, summary: Summary) -> Edition:
                 status=status,
                 body=body,
                 retrieved_on=datetime.fromtimestamp(at, zone).date() if at else info.run_date,
+                searched=searched,
                 truncated=bool(body and (truncated or len(text) > LONGEST)),
                 error_kind=cause,
                 suggestions=suggestions,

@@ -90,7 +90,7 @@ def _markdown_answer(edition: Edition, answer: Answer) -> Iterator[str]:
     if not body:
         return
     yield MarkdownWriter(body.sources, words).write(body.new.blocks) or f"*{words('nothing_new')}*"
-    yield listed(body.new.sources)
+    yield f"*{words('found_nothing')}*" if answer.found_nothing else listed(body.new.sources)
     if body.old.blocks:
         repeats = MarkdownWriter(body.sources, words, dated=True).write(body.old.blocks)
         quoted = [f"**{words('earlier')}**", repeats, listed(body.old.sources)]
@@ -119,6 +119,7 @@ def text_questions(edition: Edition) -> Iterator[str]:
             if not (body := answer.body):
                 continue
             lines.append(TextWriter(body.sources, words).write(body.new.blocks) or words("nothing_new"))
+            lines += [words("found_nothing")] * answer.found_nothing
             for source in body.new.sources + body.unplaced if body.new.blocks else ():
                 name = inert(source.domain or source.title or "")
                 lines.append(" ".join(filter(None, [f"[{source.number}]", name, source.href])))
