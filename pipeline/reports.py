@@ -6,7 +6,8 @@ from os import PathLike
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.opening import Where, locate_run, locate_runs
+from pipeline.opening import Where, locate, locate_run, locate_runs
+from pipeline.settings import Job
 from pipeline.store.summary import Summary
 
 
@@ -20,7 +21,7 @@ def write_digest(run: Where = None, *, out: Where = None, store: Where = None) -
     from pipeline import digest
 
     found, summary = locate_run(run, store)
-    folder = out or summary.info.settings.digest
+    folder = out or (_job_file(run, store) or summary.info.settings).digest
     if folder is None:
         raise InputError(f"Job {summary.info.job} has no digest folder. Name one with --out DIR.")
     with _writing(folder):
@@ -45,12 +46,22 @@ def coverage_report(
     found, ordered = locate_runs(runs, store, whole_jobs=True)
     if not ordered:
         raise InputError(f"{found.path} has no runs yet. Start one with `citewell run`.")
-    categories = categories or ordered[-1].info.settings.categories
+    for job in filter(None, (_job_file(run, store) for run in ([runs] if isinstance(runs, str | PathLike) else runs))):
+        for summary in ordered:
+            if summary.info.job == job.run:
+                summary.info.settings.categories = job.categories
     figures = coverage.measure(found, ordered, Path(categories) if categories else None)
     if out:
         with _writing(out):
             coverage.write_report(figures, Path(out))
     return coverage.summary_text(figures)
+
+
+def _job_file(run: Where, store: Where) -> Job | None:
+    """The job as its file now stands, if `run` names one: a key may have been added since the run."""
+    from pipeline.job import load_job
+
+    return load_job(run, store=store) if run and locate(run, store)[2] else None
 
 
 @contextmanager

@@ -68,6 +68,7 @@ def test_models_stand_side_by_side_and_jobs_apart(tmp_path):
     for line in ("vertex:m m\n", "Cost unknown at least $0.01", "b.com - 50.0% (50.0%)", "m and vertex:m 0.50 1.00"):
         assert line in text
     assert page.count("<h3>Top domains") == 2
+    assert "Providers mark spans in different ways" in text and "Providers mark spans in different ways" in page
 
 
 @pytest.mark.parametrize(
@@ -75,6 +76,7 @@ def test_models_stand_side_by_side_and_jobs_apart(tmp_path):
     [
         ([], "No items have been published"),
         ([answer(0, status="pending", answer=None, attempt_count=0)], "No answer has a source"),
+        ([answer(0, status="pending", answer=None, attempt_count=0)], "Unfinished: 2 items pending"),
         ([answer(0)], "No answer has a source"),
         ([answer(0, [None])], "No source has a known domain"),
     ],
@@ -107,6 +109,15 @@ def test_categories_add_up_shares(tmp_path):
     assert coverage.jobs[0].categories == ["News", OTHER]
     assert "News 50.0%\n Uncategorised 50.0%" in text
     assert "2 domains" in page
+
+
+def test_each_job_has_its_own_categories_unless_a_file_is_given(tmp_path):
+    for name in ("One", "Two"):
+        (tmp_path / name).write_text(f"domain,category\na.com,{name}\n")
+    files = {"a": str(tmp_path / "One"), "b": None, "c": str(tmp_path / "Two")}
+    runs = [publish(tmp_path, [answer(0, ["a.com"])], job=job, categories=file) for job, file in files.items()]
+    assert [job.categories for job in measure(Store(tmp_path), runs).jobs] == [["One"], [], ["Two"]]
+    assert [job.categories for job in measure(Store(tmp_path), runs, tmp_path / "One").jobs] == [["One"]] * 3
 
 
 @pytest.mark.parametrize(

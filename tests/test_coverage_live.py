@@ -5,9 +5,11 @@ from pytest import approx
 
 from pipeline.coverage import measure, summary_text
 from pipeline.export import export
+from pipeline.reports import coverage_report, write_digest
 from pipeline.store.layout import Store
 from pipeline.store.summary import find_run
 from pipeline.views import script
+from tests.test_digest import job_file
 from tests.test_export import read
 
 MODELS = ["gemini-3.5-flash-lite", "gemini-3.5-flash"]
@@ -48,3 +50,11 @@ def test_an_edited_list_is_measured_and_exported_as_it_now_stands(world):
     )
     (expected,) = world.sql("SELECT count(chunk_index), true FROM supports JOIN answers USING (answer_id) WHERE listed")
     assert claims.fetchall() == [expected]
+
+
+def test_keys_added_to_a_job_file_after_its_run_are_used(world):
+    world.run(job_file(world))
+    (world.folder / "c.csv").write_text("domain,category\n.example,Fiction\n")
+    job = job_file(world, categories="c.csv", digest="site")
+    assert "Fiction" in coverage_report([job], store=world.store)
+    assert write_digest(job, store=world.store) == world.folder / "site" / "news.html"

@@ -23,7 +23,7 @@ class Categories:
             entries = list(rows)
         except InputError as error:
             # Advice about questions and the options of `run` is no help here.
-            if not re.search("--column|has no questions|not a question list", str(error)):
+            if not re.search("--column|has no questions", str(error)):
                 raise
             raise InputError(
                 f"{path} is not a file of categories. Its first row must name the columns, domain and category, "

@@ -33,15 +33,19 @@ WEAKEST_QUESTIONS = 15
 
 
 def measure(store: Store, summaries: Sequence[Summary], categories: Path | None = None) -> Coverage:
-    """The coverage of these runs, which come oldest first and may be of several jobs."""
+    """The coverage of these runs, which come oldest first and may be of several jobs.
+
+    Without `categories`, each job is grouped by the file that its newest run names.
+    """
     from pipeline.store.query import open_tables
 
-    grouping = Categories(categories) if categories else None
     by_job: dict[str, list[Summary]] = {}
     for summary in {summary.run_id: summary for summary in summaries}.values():
         by_job.setdefault(summary.info.job, []).append(summary)
     jobs = []
     for name, runs in by_job.items():
+        file = categories or runs[-1].info.settings.categories
+        grouping = Categories(Path(file)) if file else None
         job = JobCoverage(
             name=name,
             run_ids=[run.run_id for run in runs],

@@ -9,7 +9,10 @@ from pipeline.coverage.figures import Change, Footing, JobCoverage, Model
 from pipeline.text import counted, dollars
 
 SIMULATED = "Simulated: these answers and sources come from Citewell's simulator, not from a real model or the web."
-SPAN_CAVEAT = "Span coverage says what the model attributed to a source, not that it is true."
+SPAN_CAVEAT = (
+    "Span coverage says what the model attributed to a source, not that it is true.\n"
+    "Providers mark spans in different ways, so it does not compare them."
+)
 UNDEFINED = "n/a"
 
 
@@ -44,6 +47,8 @@ def headline(job: JobCoverage) -> str:
 
 def cautions(job: JobCoverage) -> list[str]:
     notes = ["A run is still going. This covers what it has published so far."] if job.running else []
+    if not job.running and (pending := sum(model.counts["pending"] for model in job.models)):
+        notes.append(f"Unfinished: {counted(pending, 'item')} pending. A run with fewer answers shows fewer domains.")
     if not job.models:
         notes.append("No items have been published yet.")
     elif not any(model.sources for model in job.models):
