@@ -1,13 +1,12 @@
 """A run as the user's own rows with the answers beside them. Their columns stay theirs, and text stays text."""
 
-import csv
 import logging
 import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import count, groupby, islice
+from itertools import chain, count, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -37,7 +36,7 @@ CONTINUED = " [… the rest is on the sheet Continued]"
 _BATCH = 500
 _COPIED = ("section", "provider", "model", "repeat", "answer", "status", "truncated", "error_kind", "error")
 _SCRATCH = """
-    PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
+    PRAGMA page_size = 32768; PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF;
     CREATE TABLE lines (answer_id, cost_usd);
     CREATE TABLE answers (answer_id PRIMARY KEY, cells, question, copied);
     CREATE TABLE sources (answer_id, packed);
@@ -57,6 +56,8 @@ class Source(msgspec.Struct, gc=False):
         names = [name for name in (title, self.domain, self.url) if name]
         return f"[{self.number}] {' | '.join(names)}{'' if self.cited else ' (not cited)'}"
 
+
+_read_sources = msgspec.json.Decoder(list[Source]).decode
 
 Columns = dict[str, type]
 """Each column's type: str, int, float, bool, or Source for a list of sources."""
@@ -170,10 +171,14 @@ class _Table:
         self._scratch.executemany("INSERT INTO lines VALUES (?, ?)", lines)
         answers = self._fetch(f"SELECT answer_id, cells, question, {', '.join(_COPIED)} FROM answers WHERE listed")
         self._scratch.executemany("INSERT INTO answers VALUES (?, ?, ?, ?)", ((*r[:3], _pack(r[3:])) for r in answers))
-        chunks = self._fetch("SELECT answer_id, chunk_index + 1, domain, title, coalesce(url, uri), cited FROM chunks")
+        chunks = self._fetch(
+            """SELECT answer_id, to_json(
+                {number: chunk_index + 1, domain: domain, title: title, url: coalesce(url, uri), cited: cited}
+            ) FROM chunks"""
+        )
         self._scratch.executemany(
             "INSERT INTO sources VALUES (?, ?)",
-            ((key, _pack([row[1:] for row in rows])) for key, rows in groupby(chunks, itemgetter(0))),
+            ((key, ",".join([row[1] for row in rows])) for key, rows in groupby(chunks, itemgetter(0))),
         )
         self._scratch.execute("CREATE INDEX by_answer ON sources (answer_id)")
 
@@ -196,7 +201,7 @@ class _Table:
     def rows(self) -> Iterator[list[Any]]:
         for key, cost, text, question, copied in self._in_order("answer_id, cost_usd, cells, question, copied"):
             found = self._scratch.execute("SELECT packed FROM sources WHERE answer_id = ? ORDER BY rowid", [key])
-            sources = [Source(*row) for (packed,) in found for row in _unpack(packed)]
+            sources = _read_sources(f"[{','.join([packed for (packed,) in found])}]")
             ours = dict(zip(_COPIED, _unpack(copied), strict=True))
             ours.update(
                 question=question,
@@ -226,9 +231,14 @@ def _text(value: Any, kind: type) -> str:
 def _write_csv(path: Path, columns: Columns, rows: Rows) -> None:
     # Excel reads UTF-8 only after a byte order mark.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(map(defused, columns))
-        writer.writerows(map(defused, map(_text, row, columns.values())) for row in rows)
+        for cells in chain([columns], (map(_text, row, columns.values()) for row in rows)):
+            file.write(",".join(map(_csv_cell, cells)) + "\r\n")
+
+
+def _csv_cell(text: str) -> str:
+    """As `csv.writer` quotes it. That copies a character at a time, which takes longer than all the rest."""
+    text = defused(text)
+    return '"' + text.replace('"', '""') + '"' if "," in text or "\n" in text or '"' in text or "\r" in text else text
 
 
 def _write_jsonl(path: Path, columns: Columns, rows: Rows) -> None:

@@ -106,6 +106,7 @@ def test_ragged_and_mixed_columns_lose_nothing(tmp_path):
 
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\t=1", "\n=1", "＝1", "- a list", "-1-1"]
 HARMLESS = ["-5", "-1.5e3", "-1,5", "+3%", "-", "001", "a=b", "{=1+1}", "<r><t>x</t></r>", "_x0041_", "http://a.com"]
+HARMLESS += ['"a" b', "a\rb", "a\nb", "a,b"]
 
 
 def test_csv_has_a_byte_order_mark_and_no_formulas(tmp_path):
