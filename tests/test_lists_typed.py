@@ -1,8 +1,12 @@
 """Lists whose cells have types: JSON, workbooks and Parquet."""
 
+import base64
 import datetime
 import decimal
 import json
+import lzma
+import re
+import zipfile
 
 import openpyxl
 import pyarrow as pa
@@ -121,6 +125,61 @@ def test_a_merged_cell_fills_the_template_in_each_of_its_rows(tmp_path):
     table = [[None, "firm", "year"], [None, "3M", 2024], [None, None, 2025], [None, "Acme", 2024]]
     rows = read_list(workbook(tmp_path, merge="B2:B3", List=table), template="{firm} {year}")
     assert [row.question for row in rows] == ["3M 2024", "3M 2025", "Acme 2024"]
+
+
+# Written by xlwt: the sheet of ODS below with C4:C5 merged, and a hidden sheet of questions. Compressed with xz.
+XLS = (
+    "/Td6WFoAAATm1rRGAgAhARYAAAB0L+Wj4BX/AsBdAGgzvhyGMHdg9KSEKkAMHHYngvKRhtyIyie64aC3xgQTZ5vNmLlpNRUqmeED08XozNH0Sz/Z"
+    "qCLxYNmwx+4v1UI+paOKIneBVRFwGzT6D/ujymYAx2HNK6igkCGXYQa6acGNE53j3AJ0RT5nICFqJsgiAmHzQQ6RS72aaGFB7AQMzE1VFJIDdRhH"
+    "g7FayNXPrztdBF0nWuaP3iMZI5IGUsrn9w02TrnF4o0q7y3Q1tY71fAjCb2WBUT33zK8H7oDGsmLSPsTrucyoJYU0y5UvXAWnVso/zXbwsag+rPL"
+    "Fys4O0UgTgzLHNed3anlu757C798c2se7nxMBAQ+XBmjmYG/h1zxA6uE+02QjuWuuKLk2QVA9Qn7GEFVWYniajP7i6saKr5Fj/9yB0OnkglRQ/uR"
+    "weMS8WDp0XuMAzHZKG2ygn1g8m/mpUGbNRoogbJa8tRpIZEXRoq9dEZXNGuE8vBgK96yNkMaIZcGG9LGWrD/Sw0aDIjTN72mdQ7kk6HtBA/nze0K"
+    "In3loQ0ncy2dr2MrqiJ+KorGD/D4BRGkInNJKx4gurQAEiwgIrZZKS8OC++B311024Aej83d73ndElfQd1SQU4bMAFcAynBWipJgBKMyWmE/mneg"
+    "X/Dcr171KnlB/FHIko+GRtra8IFyhNr55wXcon8mMhGWNXXDmwpSK21I33LWH0+t7Ujp998m6qATyEnbvVWppmQaXmNuxNM933D8za1IADlwGX7v"
+    "8iyBIIsOs28WzSqTirTM+pPhO4a78QoTj5fft8HnOxUylcgpvHTheDYuJl1ylPYl6Q7dYimFSM3ohaezIWKv51GlD9P1hkwmQX++9zAD5Yyt6fwK"
+    "Lb6cajGucEf3vALbdIv5Nmpev8oSvag0MPZyHus1j1iQ2mkIxKyqeqTdxrwpGjyu05khNKY8WXMbDZvXaLAAACsOHyltOcHNAAHcBYAsAABGjkey"
+    "scRn+wIAAAAABFla"
+)
+ODS = """<office:document-content xmlns:office="urn:oasis:names:tc:opendocument:xmlns:office:1.0"
+ xmlns:table="urn:oasis:names:tc:opendocument:xmlns:table:1.0"
+ xmlns:text="urn:oasis:names:tc:opendocument:xmlns:text:1.0"><office:body><office:spreadsheet>
+<table:table table:name="List"><row>[Weekly list]</row><row><cell/></row><row>[id][Question][Firm][added]</row>
+<row>[001][Who owns Nestlé?][Acme]<cell office:value-type="date" office:date-value="2026-03-01"/></row>
+<row><cell office:value-type="float" office:value="12"/>[东京？]<cell table:number-columns-repeated="1022"/></row>
+<row table:number-rows-repeated="1048571"><cell table:number-columns-repeated="1024"/></row>
+</table:table></office:spreadsheet></office:body></office:document-content>"""
+
+
+def write_xls(path):
+    path.write_bytes(lzma.decompress(base64.b64decode(XLS)))
+
+
+def write_ods(path):
+    content = ODS.replace("[", '<cell office:value-type="string"><text:p>').replace("]", "</text:p></cell>")
+    with zipfile.ZipFile(path, "w") as file:
+        file.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        file.writestr("META-INF/manifest.xml", "<manifest/>")
+        file.writestr("content.xml", re.sub("(</?)(row|cell)", r"\1table:table-\2", content))
+
+
+@pytest.mark.parametrize("write", [write_xls, write_ods])
+def test_old_excel_and_opendocument(tmp_path, write):
+    write(path := tmp_path / "list")
+    assert list(read_list(path)) == [
+        Row(
+            4,
+            "001",
+            "Who owns Nestlé?",
+            {"id": "001", "Question": "Who owns Nestlé?", "Firm": "Acme", "added": "2026-03-01"},
+        ),
+        Row(5, "12", "东京？", {"id": 12, "Question": "东京？", "Firm": "", "added": ""}),
+    ]
+    rows = read_list(path, template="{Firm} {id}")
+    merged = (["Acme 001", "Acme 12"], 0) if write is write_xls else (["Acme 001"], 1)
+    assert ([row.question for row in rows], rows.skipped) == merged
+    path.write_bytes(path.read_bytes()[:600])
+    with pytest.raises(InputError, match="cannot be read as a workbook"):
+        list(read_list(path))
 
 
 def test_parquet_values_become_json(tmp_path):

@@ -45,8 +45,8 @@ def _detect(file: IO[bytes], name: str) -> str:
 
 def _not_text(name: str) -> InputError:
     return InputError(
-        f"{name} is not a question list: it is not text, an Excel workbook or Parquet. "
-        "If it is text, name its encoding with --encoding."
+        f"{name} holds NUL or other control bytes, so it is not text; nor is it a workbook or Parquet. "
+        "Save it again as UTF-8 text, or name its encoding with --encoding."
     )
 
 
