@@ -2,6 +2,7 @@
 
 import bisect
 import math
+from functools import partial
 
 import pytest
 from aiohttp import web
@@ -10,6 +11,8 @@ from pipeline.simulator.server import FAULTS
 from tests.support import number_of
 
 PLENTY = 1000
+# Unlike the simulator's own 503, it comes at once.
+OVERLOADED = partial(web.Response, status=503)
 
 
 def counts(result):
@@ -148,6 +151,19 @@ def test_an_outage_stops_the_run_and_burns_through_nothing(world):
 def test_a_short_outage_costs_no_answer(world, items):
     world.scenario.script = lambda seen: "503" if seen.at < 45 else None
     assert counts(world.run(items)) == {"grounded": items}
+
+
+@pytest.mark.parametrize("ceiling", [{}, {"concurrency": 8}, {"rpm": 20}])
+def test_slow_answers_from_before_an_outage_do_not_hide_it(world, ceiling):
+    world.scenario.latency = 30
+    world.scenario.script = lambda seen: OVERLOADED() if 50 < seen.at < 90 else None
+    assert counts(world.run(150, **ceiling)) == {"grounded": 150}
+
+
+def test_an_outage_that_comes_back_costs_no_answer(world):
+    world.scenario.latency = 1
+    world.scenario.script = lambda seen: OVERLOADED() if 2 < seen.at < 20 or 26 < seen.at < 50 else None
+    assert counts(world.run(200, concurrency=10)) == {"grounded": 200}
 
 
 def test_many_bad_items_at_the_head_are_not_an_outage(world):

@@ -26,6 +26,7 @@ class Patient(Protocol):
     def search_is_down(self, cause: Fault) -> Awaitable[None]: ...
     def service_is_down(self, cause: Fault, seconds: float) -> None: ...
     def rejects_everything(self, cause: Fault) -> None: ...
+    def in_flight(self) -> int: ...
     def sleep(self, seconds: float) -> Awaitable[None]: ...
 
 
@@ -35,6 +36,8 @@ class Doctor:
         self._outage_wait = outage_wait
         self._clock = asyncio.get_running_loop().time
         self._search_worked_at = self._trusted_until = self._throttled_until = -math.inf
+        self._well_at = -math.inf
+        """When the newest request that succeeded was started. A slow answer says nothing of the time since."""
         self.examining = asyncio.Lock()
         """Held while in doubt. Fresh items and retries wait for it, so that an outage burns through nothing."""
         self._failing: set[int] = set()
@@ -45,9 +48,11 @@ class Doctor:
         self._since = math.inf
         self._proofs = 0
 
-    def search_worked(self) -> None:
+    def search_worked(self, started_at: float) -> None:
         self._search_worked_at = self._clock()
-        self._reset()
+        self._well_at = max(self._well_at, started_at)
+        if started_at > self._since or not self.examining.locked():
+            self._reset()
 
     def _long_enough(self) -> bool:
         now = self._clock()
@@ -75,20 +80,33 @@ class Doctor:
 
     async def failed(self, position: int, fault: Fault, last_chance: bool, probe: Probe) -> None:
         """A request with search failed. Returns when it is known that the item may spend its next try."""
-        self._failing.add(position)
-        self._since = min(self._since, self._clock())
+        failed_at = self._clock()
+        self._note(position, failed_at)
+        if last_chance and fault.action is Action.RETRY:
+            # The requests in flight will show whether the service is well, at no cost.
+            while self._well_at < failed_at and self._patient.in_flight() and not self.examining.locked():
+                await self._patient.sleep(1)
+            if self._well_at > failed_at:
+                return
+            self._note(position, failed_at)
         if not (self.examining.locked() or self._in_doubt(fault, last_chance)):
             return
         async with self.examining:
             if self._in_doubt(fault, last_chance):
                 await self._examine(probe)
 
+    def _note(self, position: int, failed_at: float) -> None:
+        self._failing.add(position)
+        self._since = min(self._since, failed_at)
+
     def _in_doubt(self, fault: Fault, last_chance: bool) -> bool:
         now, failing = self._clock(), len(self._failing)
-        if now < self._trusted_until:
-            return False
+        trusted = now < self._trusted_until
         if fault.action is not Action.RETRY:
-            return failing >= _MANY_REFUSED
+            return not trusted and failing >= _MANY_REFUSED
+        # A service that has just come back may go down again, so trust never costs an item its last try.
+        if trusted and not last_chance:
+            return False
         return failing >= _MANY or (failing >= _FEW and now - self._since >= (1 if last_chance else 30))
 
     async def _examine(self, probe: Probe) -> None:
@@ -97,7 +115,8 @@ class Doctor:
             searching = await probe(True)
             if searching is None:
                 # The service is well, so the items are at fault, and may use up their tries.
-                self._trusted_until = self._clock() + _TRUST_SECONDS
+                self._well_at = self._clock()
+                self._trusted_until = self._well_at + _TRUST_SECONDS
                 self._reset()
                 return
             if searching.kind == "rate_limit":
@@ -115,7 +134,7 @@ class Doctor:
             elif plain.action is Action.WAIT:
                 alive_at = math.inf
             else:
-                self._proofs, alive_at = 0, min(alive_at, now)
+                self._proofs, alive_at = 0, max(min(alive_at, now), self._search_worked_at)
                 if self._failing and now - alive_at >= self._outage_wait:
                     return self._patient.service_is_down(plain, now - alive_at)
             if plain or not outright:

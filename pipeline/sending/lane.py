@@ -138,6 +138,8 @@ class Lane:
             sleep=self.sleep,
         ):
             if (number := attempt.retry_state.attempt_number) > 1:
+                async with self._doctor.examining:
+                    pass
                 fault = await self._try(item, None, cause, most - number + 1)
             attempt.retry_state.set_result(fault)
         return fault
@@ -185,7 +187,7 @@ class Lane:
             if not probe:
                 governor.succeeded(ticket.serial)
                 if search and exchange.reply:
-                    self._search_worked(exchange.reply.searched())
+                    self._search_worked(exchange.reply.searched(), ticket.started_at)
         elif fault.kind == "daily_quota" and self._job.wait_for_quota:
             wall = datetime.now(UTC)
             self._wait(fault, (stops.daily_reset(fault, wall) - wall).total_seconds() + 60)
@@ -208,8 +210,8 @@ class Lane:
             log.info("%s: waiting %s for quota.", self.engine.label, duration(seconds))
         governor.pause(now + seconds)
 
-    def _search_worked(self, evident: bool) -> None:
-        self._doctor.search_worked()
+    def _search_worked(self, evident: bool, started_at: float) -> None:
+        self._doctor.search_worked(started_at)
         if self._unsearched is not None:
             self._unsearched = None if evident else self._unsearched + 1
         if self._search_down:
@@ -245,6 +247,9 @@ class Lane:
         self.stop_reason = self.stop_reason or reason
         self._gate.close(self.line)
         self._stopped.set()
+
+    def in_flight(self) -> int:
+        return self.line.governor.in_flight
 
     async def sleep(self, seconds: float) -> None:
         with suppress(TimeoutError):
