@@ -166,6 +166,15 @@ def test_an_outage_that_comes_back_costs_no_answer(world):
     assert counts(world.run(200, concurrency=10)) == {"grounded": 200}
 
 
+@pytest.mark.parametrize(("seconds", "rest"), [(20, set()), (math.inf, {"pending"})])
+def test_an_outage_while_search_is_down_fails_no_item(world, seconds, rest):
+    world.scenario.latency = 3
+    world.scenario.script = lambda seen: (
+        OVERLOADED() if 25 < seen.at < 25 + seconds else "throttled" if seen.search else None
+    )
+    assert set(counts(world.run(200, concurrency=10))) == {"fallback", *rest}
+
+
 def test_many_bad_items_at_the_head_are_not_an_outage(world):
     world.scenario.script = lambda seen: "500" if 0 <= number_of(seen) < 60 else None
     assert counts(world.run(100)) == {"grounded": 40, "failed": 60}

@@ -48,7 +48,8 @@ class Doctor:
         self._since = math.inf
         self._proofs = 0
 
-    def search_worked(self, started_at: float) -> None:
+    def worked(self, started_at: float) -> None:
+        """A request with search succeeded, or one without it while search is down."""
         self._search_worked_at = self._clock()
         self._well_at = max(self._well_at, started_at)
         if started_at > self._since or not self.examining.locked():
@@ -79,7 +80,7 @@ class Doctor:
                 self._proofs, self._throttled_until = 0, self._clock() + _TRUST_SECONDS
 
     async def failed(self, position: int, fault: Fault, last_chance: bool, probe: Probe) -> None:
-        """A request with search failed. Returns when it is known that the item may spend its next try."""
+        """A request with search, or any while search is down, failed. Returns when the item may try again."""
         failed_at = self._clock()
         self._note(position, failed_at)
         if last_chance and fault.action is Action.RETRY:

@@ -163,7 +163,7 @@ class Lane:
                 return self._search_down
             probe = partial(self._probe, item)
             if fault.action not in (Action.WAIT, Action.STOP):
-                if search and fault.kind not in ("too_long", "too_large"):
+                if (search or self._search_down) and fault.kind not in ("too_long", "too_large"):
                     await self._doctor.failed(item.position, fault, tries_left <= 2, probe)
                 return fault
             if fault.kind == "throttled":
@@ -174,7 +174,9 @@ class Lane:
                     await self.sleep(min(refusals / 2, 4))
 
     async def _probe(self, item: Item, search: bool) -> Fault | None:
-        return await self._sender.send(item, await self._gate.enter(self.line, Turn.PROBE), search, True, None)
+        """While search is down, the only question is whether requests without it work."""
+        ticket = await self._gate.enter(self.line, Turn.PROBE)
+        return await self._sender.send(item, ticket, search and not self._search_down, True, None)
 
     def _react(self, exchange: Exchange, ticket: Ticket, search: bool, probe: bool) -> None:
         """What one exchange means for everyone."""
@@ -188,6 +190,8 @@ class Lane:
                 governor.succeeded(ticket.serial)
                 if search and exchange.reply:
                     self._search_worked(exchange.reply.searched(), ticket.started_at)
+                elif self._search_down:
+                    self._doctor.worked(ticket.started_at)
         elif fault.kind == "daily_quota" and self._job.wait_for_quota:
             wall = datetime.now(UTC)
             self._wait(fault, (stops.daily_reset(fault, wall) - wall).total_seconds() + 60)
@@ -211,7 +215,7 @@ class Lane:
         governor.pause(now + seconds)
 
     def _search_worked(self, evident: bool, started_at: float) -> None:
-        self._doctor.search_worked(started_at)
+        self._doctor.worked(started_at)
         if self._unsearched is not None:
             self._unsearched = None if evident else self._unsearched + 1
         if self._search_down:
