@@ -175,6 +175,13 @@ def test_an_outage_while_search_is_down_fails_no_item(world, seconds, rest):
     assert set(counts(world.run(200, concurrency=10))) == {"fallback", *rest}
 
 
+@pytest.mark.parametrize(("start", "headers"), [(0, {}), (5, {"Retry-After": "30"})])
+def test_an_outage_may_last_longer_than_max_wait(world, start, headers):
+    world.scenario.latency, world.scenario.capacity = 20, 10
+    world.scenario.script = lambda seen: OVERLOADED(headers=headers) if start <= seen.at < 400 else None
+    assert counts(world.run(40, max_wait=300, outage_wait=600)) == {"grounded": 40}
+
+
 def test_many_bad_items_at_the_head_are_not_an_outage(world):
     world.scenario.script = lambda seen: "500" if 0 <= number_of(seen) < 60 else None
     assert counts(world.run(100)) == {"grounded": 40, "failed": 60}

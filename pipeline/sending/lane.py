@@ -192,6 +192,9 @@ class Lane:
                     self._search_worked(exchange.reply.searched(), ticket.started_at)
                 elif self._search_down:
                     self._doctor.worked(ticket.started_at)
+            elif search or self._search_down:
+                # An outage is over, and its length was no wait for quota.
+                self._progress_at = now
         elif fault.kind == "daily_quota" and self._job.wait_for_quota:
             wall = datetime.now(UTC)
             self._wait(fault, (stops.daily_reset(fault, wall) - wall).total_seconds() + 60)
@@ -207,7 +210,8 @@ class Lane:
 
     def _wait(self, cause: Fault, seconds: float) -> None:
         governor, now = self.line.governor, self._clock()
-        if now + seconds - self._progress_at > self._patience:
+        patience = max(self._patience, self._job.outage_wait if cause.kind == "server_error" else 0)
+        if now + seconds - self._progress_at > patience:
             self.stop(stops.stalled(cause, now + seconds - self._progress_at))
             return
         if seconds >= 10 and governor.paused_until <= now:
