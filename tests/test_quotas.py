@@ -182,6 +182,18 @@ def test_an_outage_may_last_longer_than_max_wait(world, start, headers):
     assert counts(world.run(40, max_wait=300, outage_wait=600)) == {"grounded": 40}
 
 
+def test_a_gateway_that_restarts_is_not_a_wrong_url(world):
+    world.scenario.latency = 10
+    world.scenario.script = lambda seen: web.Response(status=404, text="404 page") if 15 < seen.at < 25 else None
+    assert counts(world.run(100)) == {"grounded": 100}
+
+
+def test_a_firewall_that_dislikes_one_question_fails_it_alone(world):
+    world.scenario.latency = 10
+    world.scenario.script = lambda seen: web.Response(status=403, text="<html>") if number_of(seen) == 40 else None
+    assert counts(world.run(100)) == {"grounded": 99, "failed": 1}
+
+
 def test_many_bad_items_at_the_head_are_not_an_outage(world):
     world.scenario.script = lambda seen: "500" if 0 <= number_of(seen) < 60 else None
     assert counts(world.run(100)) == {"grounded": 40, "failed": 60}

@@ -55,6 +55,7 @@ class Transport:
         self._url = URL(endpoint.url)
         self._timeout = aiohttp.ClientTimeout(timeout or default_timeout(engine), connect=_CONNECT_SECONDS)
         self._secrets: list[bytes] = []
+        self._has_replied = False
         self._use(endpoint.key)
 
     def _use(self, key: str) -> None:
@@ -115,10 +116,14 @@ class Transport:
             try:
                 exchange.reply = self._provider.read(exchange.body, earlier)
                 exchange.fault, exchange.pause = exchange.reply.fault, self._provider.pause(exchange.headers)
+                self._has_replied = True
             # One odd body must cost one try, not the run. It is kept, for a later parser.
             except Exception as error:
                 exchange.fault = fault("bad_response", f"HTTP 200, but the body cannot be read: {error}")
                 exchange.maybe_billed = True
+        elif self._has_replied and exchange.fault and _is_refusal_page(exchange):
+            # The URL and the key have worked, so a proxy is restarting, or its firewall dislikes one question.
+            exchange.fault = fault("server_error", exchange.fault.message)
         return exchange
 
     def _network_fault(self, error: Exception) -> tuple[Fault, bool]:
@@ -134,6 +139,10 @@ class Transport:
         if isinstance(error, TimeoutError):
             return fault("timeout", f"No complete answer from {where} within {self._timeout.total:g} s"), True
         return fault("network", f"The connection to {where} broke ({type(error).__name__})"), True
+
+
+def _is_refusal_page(exchange: Exchange) -> bool:
+    return exchange.status in (403, 404) and not (exchange.body or b"").lstrip().startswith((b"{", b"["))
 
 
 async def is_simulator(origin: str) -> bool | None:
