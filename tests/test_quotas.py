@@ -76,6 +76,13 @@ def test_a_gateway_that_serves_one_at_a_time(world):
     assert world.outcomes("throttled") <= 60 / 5
 
 
+def test_a_stray_refusal_does_not_slow_the_run(world):
+    world.scenario.latency = 30
+    world.scenario.script = lambda seen: "throttled" if len(world.requests) % 20 == 1 else None
+    assert counts(world.run(200)) == {"grounded": 200}
+    assert world.elapsed < 240
+
+
 def test_two_in_five_requests_failing_lose_nothing_and_hold_up_nobody(world):
     world.scenario.fault_rate, world.scenario.latency = 0.4, 0.5
     result = world.run(400, timeout=5, budget=PLENTY)

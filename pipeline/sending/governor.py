@@ -15,6 +15,7 @@ WINDOW_MARGIN = 1
 _CUT = 0.75
 # Until a request has succeeded, starts are this far apart, so that a refusal can stop those behind it.
 _OPENING_GAP = 0.02
+_NEIGHBOURS = 2
 _SHORT_DELAY = 5
 _LONGEST_BACKOFF = 4
 _LONGEST_LOG = 50_000
@@ -26,8 +27,8 @@ class Governor:
         self.lone_refusals = 0
         """Unexplained refusals in a row that met a request with no other in flight."""
         self.paused_until = -math.inf
-        self._backoff_until = self._next_start = -math.inf
-        self._started = self._burst = 0
+        self._backoff_until = self._next_start = self._last_refused = -math.inf
+        self._started = self._burst = self._full_at = 0
         self._quota: int | None = None
         self._quota_gap = 0.0
         self._sliding = False
@@ -100,6 +101,11 @@ class Governor:
 
     def refused(self, serial: int, started_at: float, now: float, fault: Fault) -> None:
         """Requests that were already in flight at the last refusal are the same burst, and cut nothing again."""
+        # A service that is full refuses the next request too, or at the same load as before. Anything else is chance.
+        isolated = abs(serial - self._last_refused) > _NEIGHBOURS and self.in_flight != self._full_at
+        self._last_refused = serial
+        if isolated and fault.kind == "throttled":
+            return
         new_burst = serial > self._burst
         if new_burst:
             self._burst = self._started
@@ -121,6 +127,7 @@ class Governor:
     def _cut(self, now: float, explained: bool) -> None:
         self.limit = max(self.in_flight * (_CUT if self._served_since_cut else 0.5), 1)
         self._growing_fast = self._served_since_cut = False
+        self._full_at = self.in_flight
         if self.in_flight == 1 and not explained:
             self._backoff_until = now + min(0.5 * 2 ** min(self.lone_refusals, 8), _LONGEST_BACKOFF)
             self.lone_refusals += 1
