@@ -201,6 +201,12 @@ def test_a_firewall_that_dislikes_one_question_fails_it_alone(world):
     assert counts(world.run(100)) == {"grounded": 99, "failed": 1}
 
 
+def test_throttling_does_not_count_towards_an_outage(world):
+    world.scenario.latency = 1
+    world.scenario.script = lambda seen: "throttled" if 2 < seen.at < 55 else "503" if 55 <= seen.at < 85 else None
+    assert counts(world.run(100)) == {"grounded": 100}
+
+
 def test_many_bad_items_at_the_head_are_not_an_outage(world):
     world.scenario.script = lambda seen: "500" if 0 <= number_of(seen) < 60 else None
     assert counts(world.run(100)) == {"grounded": 40, "failed": 60}

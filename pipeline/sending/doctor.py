@@ -35,7 +35,7 @@ class Doctor:
         self._patient = patient
         self._outage_wait = outage_wait
         self._clock = asyncio.get_running_loop().time
-        self._search_worked_at = self._trusted_until = self._throttled_until = -math.inf
+        self._search_worked_at = self._trusted_until = self._throttled_until = self._refused_at = -math.inf
         self._well_at = -math.inf
         """When the newest request that succeeded was started. A slow answer says nothing of the time since."""
         self.examining = asyncio.Lock()
@@ -65,7 +65,7 @@ class Doctor:
 
     async def refused(self, fault: Fault, lone_refusals: int, probe: Probe) -> None:
         """A request with search got an unexplained 429. Under throttling, one without search at once fails too."""
-        now = self._clock()
+        now = self._refused_at = self._clock()
         self._since = min(self._since, now)
         needed = 1 if self._search_worked_at == -math.inf else _FEW
         if lone_refusals < needed or now < self._throttled_until or self.examining.locked():
@@ -111,7 +111,8 @@ class Doctor:
         return failing >= _MANY or (failing >= _FEW and now - self._since >= (1 if last_chance else 30))
 
     async def _examine(self, probe: Probe) -> None:
-        alive_at, gap = self._since, 1
+        # A service that refuses requests is alive.
+        alive_at, gap = max(self._since, self._refused_at), 1
         while self._failing:
             searching = await probe(True)
             if searching is None:
