@@ -285,6 +285,17 @@ def test_the_budget_holds_over_invocations(world):
     assert len(world.requests) == sent
 
 
+@pytest.mark.parametrize("cheap", [150, 400, 700])
+def test_a_tenfold_jump_in_price_overshoots_the_budget_by_a_fifth_at_most(world, cheap):
+    def script(seen):
+        world.scenario.queries = 2 if len(world.requests) < cheap else 20
+
+    world.scenario.script, world.scenario.latency = script, 30
+    result = world.run(2000)
+    assert result.stopped == ["budget"]
+    assert 24 < result.summary.cost_usd < 30.3
+
+
 def test_a_small_budget_is_not_overrun_by_the_first_requests(world):
     world.scenario.queries, world.scenario.latency = 20, 1
     result = world.run(100, budget=1)

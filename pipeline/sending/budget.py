@@ -2,6 +2,8 @@
 
 # The dearest answer seen in published trials made 50 searches.
 _DEAREST = 0.70
+# Whole lists have been reported at 20 searches an answer.
+_DEAR = 0.30
 
 
 class Meter:
@@ -15,6 +17,10 @@ class Meter:
         self._answers += 1
         self.expected += (charge - self.expected) / min(self._answers, 200)
         self._most = charge if self._answers == 1 else max(self._most, charge)
+
+    def jump(self) -> float:
+        """What each answer would cost if the list suddenly turned to much harder questions."""
+        return min(10 * self.expected, _DEAR)
 
     def reserve(self) -> float:
         """Generous while few answers have been seen: an estimate can be wrong tenfold."""

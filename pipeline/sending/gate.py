@@ -13,6 +13,8 @@ from pipeline.sending.governor import WINDOW, WINDOW_MARGIN, Governor
 
 # Below the 256 open files that some systems allow a process.
 DEFAULT_CONCURRENCY = 200
+# How far past the budget a jump in the price of everything in flight may go.
+_WORST_OVERSHOOT = 1.2
 
 
 class Stopped(Exception):
@@ -128,6 +130,8 @@ class Gate:
 
     def _delay(self, line: Line, turn: Turn, now: float) -> float:
         if self.in_flight >= self._concurrency or not self._affords(line):
+            return math.inf
+        if self.spent + self.in_flight * line.meter.jump() > _WORST_OVERSHOOT * self.budget:
             return math.inf
         delay = line.governor.delay(now, turn is Turn.PROBE)
         if self._starts and len(self._starts) == self._starts.maxlen:
