@@ -34,14 +34,14 @@ class Placer:
     def place(self, segments: Iterable[Segment]) -> list[Span]:
         """The usual reading, bytes of the joined text, is checked here without a call: this loop is a run's hottest."""
         spans: list[Span] = []
-        utf8, byte, char = self._utf8, 0, 0
+        utf8, size, byte, char = self._utf8, len(self._utf8), 0, 0
         for segment in segments:
             text, start, end = segment.text, segment.start_index or 0, segment.end_index or 0
-            if text and start >= 0 and not segment.part_index and end > 0 and utf8[start:end] == text.encode():
+            if text and 0 <= start < end <= size and not segment.part_index and utf8[start:end] == text.encode():
                 # Counted from the previous segment, so that a long answer is decoded about once.
                 char += len(utf8[byte:start].decode()) if start >= byte else -len(utf8[start:byte].decode())
                 spans.append((char, (char := char + len(text)), "exact"))
-                byte = min(end, len(utf8))
+                byte = end
             else:
                 spans.append(self._place_unusual(text, start, end, segment.part_index) if text else UNPLACED)
         return spans

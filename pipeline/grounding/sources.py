@@ -16,7 +16,7 @@ _TRACKING = re.compile(
 
 def locate(uri: str | None, title: str | None = None, domain: str | None = None) -> tuple[str | None, str | None]:
     """The page's URL without tracking parameters, and the publisher's registrable domain."""
-    if uri and ("/grounding-api-redirect/" in uri or uri.startswith(_REDIRECT)):
+    if uri and (uri.startswith(_REDIRECT) or "/grounding-api-redirect/" in uri):
         return None, (domain and _registrable(domain, True)) or (title and _registrable(title, False)) or None
     url, host = _page(uri) if uri else (None, None)
     name = host or domain

@@ -117,7 +117,9 @@ class Ledger:
         self.run_id = run_id
         self._bundles: dict[int | None, bytes] = {}
         path = "" if scratch else store.ledger(run_id)
-        self.db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        self.db = sqlite3.connect(
+            path, timeout=60, isolation_level=None, check_same_thread=False, cached_statements=256
+        )
 
     def __enter__(self) -> Self:
         return self
@@ -198,7 +200,7 @@ class Ledger:
     def _compress(self) -> Callable[[bytes], bytes]:
         import zstandard
 
-        return zstandard.ZstdCompressor(level=-1, write_checksum=True).compress
+        return zstandard.ZstdCompressor(level=-3, write_checksum=True).compress
 
     def _insert(self, target: str, rows: Sequence[tuple[Any, ...]], conflict: str = "") -> None:
         """Many rows a statement: sqlite3 gives up the interpreter lock at each one, and waits to get it back."""
