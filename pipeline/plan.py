@@ -115,11 +115,11 @@ class Plan:
             )
             if self._ledger.one("SELECT 1 FROM items"):
                 db.execute("CREATE INDEX wanted_ids ON wanted (item_id)")
+                # In two steps: as a subquery, SQLite would scan `items` for each wanted item.
                 db.execute(
-                    """UPDATE wanted SET position = found.position
-                    FROM (SELECT w.seq, i.position FROM items i CROSS JOIN wanted w USING (item_id)) found
-                    WHERE wanted.seq = found.seq"""
+                    "CREATE TEMP TABLE found AS SELECT seq, i.position FROM items i CROSS JOIN wanted USING (item_id)"
                 )
+                db.execute("UPDATE wanted SET position = found.position FROM found WHERE wanted.seq = found.seq")
         self._report_lists()
         if not self._job.limit:
             self._check_unlisting()

@@ -52,7 +52,8 @@ class Candidate(Struct, gc=False):
 
     def size(self) -> int:
         """About how many bytes it takes in a table."""
-        return len(self.text) + len(self.search_suggestions or "") + 300 * (len(self.chunks) + len(self.supports))
+        characters = len(self.text) + sum([len(row[4]) for row in self.supports if row[4]])
+        return 2 * characters + len(self.search_suggestions or "") + 300 * len(self.chunks) + 100 * len(self.supports)
 
     def status(self, with_search: bool) -> str:
         if self.blocked:

@@ -1,6 +1,7 @@
 """Nothing is paid twice and no answer is lost: editing lists, resuming, rerunning and rebuilding."""
 
 import shutil
+import sqlite3
 
 import duckdb
 import pytest
@@ -300,3 +301,24 @@ def test_an_id_names_its_run_and_a_job_file_its_newest(world):
     nightly = world.run(job, daily=True).run_id
     assert [pipeline.status(name, store=world.store)[0].run_id for name in ("news", job)] == ["news", nightly]
     assert pipeline.connect(world.store, ["news"]).sql("SELECT count(*) FROM answers").fetchall() == [(2,)]
+
+
+def test_the_database_work_of_an_edited_list_grows_only_with_its_length(world, monkeypatch):
+    steps, connect = [], sqlite3.connect
+
+    def counting(*arguments, **options):
+        db = connect(*arguments, **options)
+        db.set_progress_handler(lambda: steps.append(1), 100)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", counting)
+    work = []
+    for size in (500, 2000):
+        questions = [f"Question {n // 2}?" for n in range(size)]
+        world.run(questions, run=f"r{size}", budget=0)
+        steps.clear()
+        for options in ({"limit": size // 2}, {}):
+            world.run([f"New {n}?" for n in range(size // 2)] + questions[2:], run=f"r{size}", budget=0, **options)
+        pipeline.preview(world.list(questions), run=f"r{size}", store=world.store)
+        work.append(len(steps))
+    assert work[1] < 4.5 * work[0]
