@@ -10,6 +10,7 @@ PARTS = {
     "scale": "scale:main",
     "shapes": "scale:shapes",
     "commands": "commands:main",
+    "digest": "digest:main",
     "million": "scale:million",
 }
 

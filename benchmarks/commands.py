@@ -11,6 +11,7 @@ import pipeline
 from benchmarks.timing import citewell, measure, median, report, run_list, scratch, write_list
 from benchmarks.views import time_view
 from benchmarks.workload import serving
+from pipeline.settings import MOST_DIGEST_ITEMS
 from pipeline.store.layout import Store
 from pipeline.views import definitions
 
@@ -47,9 +48,14 @@ def _commands(questions: Path, url: str, store: Path, out: Path, day: str) -> It
         "`coverage --out`": ("coverage", "--out", out / "coverage.html"),
         "`export` to .csv": ("export", "--out", out / "export.csv"),
         "`export` to .xlsx": ("export", "--out", out / "export.xlsx"),
+        "`export` to .jsonl": ("export", "--out", out / "export.jsonl"),
+        "`export` to .parquet": ("export", "--out", out / "export.parquet"),
         "`rebuild RUN`": ("rebuild", run_id),
     }
     for name, arguments in commands.items():
+        if name == "`digest`" and pipeline.status(run_id, store=store)[0].items > MOST_DIGEST_ITEMS:
+            yield name, f"refused in {citewell(*arguments, '--store', store, exits=2).seconds:.2f} s"
+            continue
         first = citewell(*arguments, "--store", store)
         again = [citewell(*arguments, "--store", store) for _ in range(2 if first.seconds < 3 else 0)]
         timing = median([first, *again])

@@ -98,7 +98,7 @@ def time_view(store: Store, view: str) -> tuple[int, float, float]:
         connection.execute("SET threads = 2")
         wall, cpu = time.perf_counter(), time.process_time()
         add_views(connection, view)
-        rows = sum(len(batch) for batch in connection.sql(f"SELECT * FROM {view}").to_arrow_reader(100_000))
+        rows = sum(len(batch) for batch in connection.sql(f"SELECT * FROM {view}").to_arrow_reader(10_000))
         return rows, time.perf_counter() - wall, time.process_time() - cpu
 
 

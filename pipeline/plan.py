@@ -18,7 +18,7 @@ from pipeline.engines import identity
 from pipeline.errors import InputError
 from pipeline.lists import QuestionList, Row, Template, read_list
 from pipeline.lists.limits import MAX_QUESTION
-from pipeline.settings import Engine, Job, Questions, RunInfo
+from pipeline.settings import MOST_DIGEST_ITEMS, Engine, Job, Questions, RunInfo
 from pipeline.store.ledger import Ledger
 from pipeline.text import counted
 
@@ -105,6 +105,11 @@ class Plan:
                 raise InputError("The job has no questions: they are all empty.")
             if (items := count * len(self._engines) * self._job.repeats) > MOST_ITEMS:
                 raise InputError(f"The job has {items:,} items, and the limit is {MOST_ITEMS:,}. Split the list.")
+            if items > MOST_DIGEST_ITEMS and (self._job.digest or self._job.notify_env):
+                raise InputError(
+                    f"The job has {items:,} items, and a digest holds at most {MOST_DIGEST_ITEMS:,}. "
+                    "Split the list, or leave out `digest` and `notify_env`."
+                )
             self._tell_rows_apart()
             db.executemany("INSERT INTO models (identity) VALUES (?)", [(identity(each),) for each in self._engines])
             db.executemany("INSERT INTO repeats VALUES (?)", [(n,) for n in range(self._job.repeats)])

@@ -218,10 +218,15 @@ async def _finish(result: Result, store: Store) -> Result:
             result.digest = await off_loop(write_digest, store, result.summary, Path(job.digest))
         except OSError as error:
             problems.append(f"Cannot write the digest to {job.digest}: {error.strerror}.")
+        except InputError as error:
+            problems.append(str(error))
     if job.notify_env:
         from pipeline.digest import deliver
 
-        if problem := await off_loop(deliver, store, result.summary):
-            problems.append(problem)
-    result.delivery_error = " ".join(problems) or None
+        try:
+            if problem := await off_loop(deliver, store, result.summary):
+                problems.append(problem)
+        except InputError as error:
+            problems.append(str(error))
+    result.delivery_error = " ".join(dict.fromkeys(problems)) or None
     return result

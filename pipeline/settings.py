@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 DEFAULT_MODEL = "gemini-3.5-flash-lite"
+# A digest is one page, made in memory. This is over three days of a paid key's searches.
+MOST_DIGEST_ITEMS = 5000
 
 Count = Annotated[int, Meta(ge=1, le=1_000_000_000)]
 Seconds = Annotated[float, Meta(gt=0, le=7 * 86_400)]

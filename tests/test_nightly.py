@@ -117,3 +117,15 @@ def test_purge_by_name_and_by_age(world):
     assert world.sql("SELECT run_id FROM answers") == [("fresh",)]
     left = [path for path in [*world.store.rglob("questions*"), *pages.glob("questions*")] if path.suffix != ".lock"]
     assert left == []
+
+
+def test_a_digest_too_long_to_read_is_refused_before_it_is_paid_for(world):
+    out = world.folder / "digest"
+    with pytest.raises(pipeline.InputError, match="holds at most 5,000"):
+        world.run(5001, digest=out)
+    assert world.requests == []
+    world.run(5001, budget=0)
+    assert "holds at most 5,000" in world.run(5001, budget=0, digest=out).delivery_error
+    with pytest.raises(pipeline.InputError, match="citewell export"):
+        pipeline.write_digest(store=world.store)
+    assert not out.exists()

@@ -12,7 +12,9 @@ from zoneinfo import ZoneInfo
 
 from pipeline.digest.answer import LONGEST, Body, Claim, Source, compose, web_address
 from pipeline.digest.words import Words
+from pipeline.errors import InputError
 from pipeline.records import rank
+from pipeline.settings import MOST_DIGEST_ITEMS
 from pipeline.store.layout import Store
 from pipeline.store.query import open_tables
 from pipeline.store.summary import Summary
@@ -187,6 +189,11 @@ def stem(run_id: str) -> str:
 
 def read_edition(store: Store, summary: Summary) -> Edition:
     info = summary.info
+    if summary.items > MOST_DIGEST_ITEMS:
+        raise InputError(
+            f"Run {info.run_id} has {summary.items:,} items, and a digest holds at most {MOST_DIGEST_ITEMS:,}. "
+            "Read it with `citewell export` or `citewell coverage`."
+        )
     with open_tables(store, [summary.run_id]) as tables:
 
         def children(table: str, columns: str, order: str) -> dict[str, list[Any]]:
