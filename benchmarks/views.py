@@ -1,4 +1,4 @@
-"""Times every view, fetched in full, over a year of nightly runs: python benchmarks/views.py [--store DIR]"""
+"""Times every view, fetched in full, over a year of nightly runs: `python -m benchmarks.views [--store DIR]`."""
 
 import argparse
 import datetime
