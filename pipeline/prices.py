@@ -15,6 +15,7 @@ _TIERS = {"flex": 0.5, "priority": 1.8}
 _SNAPSHOT = re.compile(r"(-\d{3}|[-@]\d{8}|-\d{4}-\d\d-\d\d)$")
 # A typical grounded answer, for estimates where the store has no history.
 _TYPICAL = Reply([], input_tokens=2000, output_tokens=800, searches=4)
+_UNSEARCHED = msgspec.structs.replace(_TYPICAL, searches=0)
 
 
 @cache
@@ -52,6 +53,9 @@ class Prices:
             return reply.reported_cost, reply.reported_cost
         price = self.price(reply.model_version)
         amount = self._amount(reply, price or _highest())
+        if not (amount or reply.input_tokens) and any(candidate.text for candidate in reply.candidates):
+            # Some gateways leave out the usage. An answer is not free for that.
+            return None, self._amount(_UNSEARCHED, price or _highest())
         return (amount if price else None), amount
 
     def typical(self) -> float:

@@ -175,3 +175,10 @@ def test_check(world, script, ok, words):
     [finding] = world.wait(pipeline.check(base_url=world.url))
     assert (finding.ok, words in finding.message) == (ok, True)
     assert sum(seen.search for seen in world.requests) == 1
+
+
+def test_an_answer_that_reports_no_usage_is_not_free(world):
+    world.scenario.script = lambda seen: web.json_response({"candidates": [{"content": {"parts": [{"text": "Yes."}]}}]})
+    summary = world.run(2).summary
+    assert (summary.cost_usd, world.sql("SELECT DISTINCT cost_usd FROM answers")) == (None, [(None,)])
+    assert summary.charged_usd > 0
