@@ -322,3 +322,10 @@ def test_the_database_work_of_an_edited_list_grows_only_with_its_length(world, m
         pipeline.preview(world.list(questions), run=f"r{size}", store=world.store)
         work.append(len(steps))
     assert work[1] < 4.5 * work[0]
+
+
+def test_a_deleted_file_is_written_again_while_another_shard_changes(world):
+    world.run(1000, budget=100)
+    (world.store / "chunks/questions/part-00000.parquet").unlink()
+    world.run(1001, budget=0)
+    assert world.sql("SELECT count(DISTINCT answer_id) FROM chunks") == [(1000,)]

@@ -90,11 +90,10 @@ class Publisher:
         return summary
 
     def publish_all(self, ledger: Ledger) -> Summary:
-        shards = ledger.one(f"SELECT max(position) / {SHARD_SIZE} + 1 FROM states")
-        lacking = any(len(self._store.parts(table, self._run_id)) < shards for table in SHARD_TABLES)
-        if lacking and not ledger.stale_shards():
-            # Someone has deleted files.
-            ledger.mark_stale("SELECT position FROM states")
+        # A shard is also stale if someone has deleted one of its files.
+        firsts = range(0, ledger.one("SELECT max(position) + 1 FROM states"), SHARD_SIZE)
+        lacking = [n for n in firsts if not all(self._part(table, n // SHARD_SIZE).exists() for table in SHARD_TABLES)]
+        ledger.mark_stale(f"SELECT position FROM states WHERE position IN ({','.join(map(str, lacking))})")
         for shard in ledger.stale_shards():
             ledger.mark_published(shard, self.publish_shard(shard, self.take(shard)))
         return self.publish_summary()
@@ -109,12 +108,15 @@ class Publisher:
             shutil.rmtree(folder, ignore_errors=True)
             raise
 
+    def _part(self, table: str, shard: int) -> Path:
+        return self._store.table(table, self._run_id) / f"part-{shard:05}.parquet"
+
     def _move_in(self, tables: Iterable[str], shard: int) -> None:
         staged = self._store.work("staging", self._run_id)
-        folders = {table: self._store.table(table, self._run_id) for table in tables}
+        parts = {table: self._part(table, shard) for table in tables}
         with self._store.lock("publish"):
-            for table, folder in folders.items():
-                folder.mkdir(parents=True, exist_ok=True)
-                (staged / table).replace(folder / f"part-{shard:05}.parquet")
-        for folder in folders.values():
-            sync(folder)
+            for table, part in parts.items():
+                part.parent.mkdir(parents=True, exist_ok=True)
+                (staged / table).replace(part)
+        for part in parts.values():
+            sync(part.parent)
