@@ -1,12 +1,13 @@
 """A run as the user's own rows with the answers beside them. Their columns stay theirs, and text stays text."""
 
+import csv
 import logging
 import re
 import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
-from itertools import chain, count, groupby, islice
+from itertools import count, groupby, islice
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,7 @@ from pipeline.errors import InputError
 from pipeline.lists.columns import fold
 from pipeline.lists.values import as_text, tidy
 from pipeline.settings import Engine
-from pipeline.store.layout import Store, sync
+from pipeline.store.layout import Store, at_home, sync
 from pipeline.store.summary import Summary
 from pipeline.store.tables import TABLES
 from pipeline.text import defused
@@ -121,7 +122,7 @@ def _refuse_to_overwrite(store: Store, summary: Summary, out: Path) -> None:
 
     job = summary.info.settings
     inputs = [job.list, job.categories, *(section.list for section in job.sections)]
-    if any(same(out, Path(name).expanduser()) for name in inputs if name):
+    if any(same(out, at_home(name)) for name in inputs if name):
         raise InputError(f"{out} is a list that run {summary.run_id} reads. Give --out another name.")
     if any(same(parent, store.path / name) for parent in out.parents for name in (*TABLES, "ledgers", ".work")):
         raise InputError(f"{out} is among the store's own files. Give --out a path outside {store.path}.")
@@ -231,14 +232,9 @@ def _text(value: Any, kind: type) -> str:
 def _write_csv(path: Path, columns: Columns, rows: Rows) -> None:
     # Excel reads UTF-8 only after a byte order mark.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        for cells in chain([columns], (map(_text, row, columns.values()) for row in rows)):
-            file.write(",".join(map(_csv_cell, cells)) + "\r\n")
-
-
-def _csv_cell(text: str) -> str:
-    """As `csv.writer` quotes it. That copies a character at a time, which takes longer than all the rest."""
-    text = defused(text)
-    return '"' + text.replace('"', '""') + '"' if "," in text or "\n" in text or '"' in text or "\r" in text else text
+        writer = csv.writer(file)
+        writer.writerow(map(defused, columns))
+        writer.writerows(map(defused, map(_text, row, columns.values())) for row in rows)
 
 
 def _write_jsonl(path: Path, columns: Columns, rows: Rows) -> None:

@@ -26,8 +26,12 @@ _ONLY_OURS = frozenset(
     {"budget", "rpm", "concurrency", "max_attempts", "no_fallback", "wait_for_quota", "base_url", "key_env"}
     | {"list", "questions", "column", "template", "repeats", "daily", "timezone", "digest", "notify_env", "dry_run"}
 )
-_EXAMPLES = {"date": "YYYY-MM-DD", "questions": 'questions = ["...", "..."]', "sections": "[[sections]]"}
-_EXAMPLES["model"] = 'model = "NAME", or in [[model]] tables'
+_EXAMPLES = {
+    "date": "YYYY-MM-DD",
+    "questions": 'questions = ["...", "..."]',
+    "sections": "[[sections]]",
+    "model": 'model = "NAME", or in [[model]] tables',
+}
 _LARGEST_FILE = 20 * 2**20
 
 

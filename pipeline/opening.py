@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.errors import InputError
+from pipeline.settings import Job
 from pipeline.store.layout import Store
 from pipeline.store.summary import Summary, find_run, find_runs, read_summaries
 
@@ -20,15 +21,26 @@ def open_store(path: Where) -> Store:
     return store
 
 
-def locate(run: Where, store: Where) -> tuple[Store, str | None, bool]:
-    """The store, a name in it, and whether that came from a job file, which stands for its job in its own store."""
-    name = None if run is None else os.fspath(run)
-    if name and name.lower().endswith(".toml") and (Path(name).exists() or os.sep in name):
+def job_file(run: Where, store: Where) -> Job | None:
+    """The job as its file now stands, if `run` names one."""
+    name = os.fspath(run or "")
+    if name.lower().endswith(".toml") and (Path(name).exists() or os.sep in name):
         from pipeline.job import load_job
 
-        job = load_job(name, store=store)
+        return load_job(name, store=store)
+    return None
+
+
+def names_in(runs: Sequence[Where]) -> Sequence[Where]:
+    """One name may stand in place of a list."""
+    return [runs] if isinstance(runs, str | os.PathLike) else runs
+
+
+def locate(run: Where, store: Where) -> tuple[Store, str | None, bool]:
+    """The store, a name in it, and whether that came from a job file, which stands for its job in its own store."""
+    if job := job_file(run, store):
         return open_store(job.store), job.run, True
-    return open_store(store), name, False
+    return open_store(store), None if run is None else os.fspath(run), False
 
 
 def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
@@ -38,7 +50,7 @@ def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
 
 def locate_runs(runs: Sequence[Where], store: Where, whole_jobs: bool) -> tuple[Store, list[Summary]]:
     """The named runs, or with none named all, oldest first. A job is its newest run, or with `whole_jobs` each."""
-    places = [locate(run, store) for run in ([runs] if isinstance(runs, str | os.PathLike) else runs)]
+    places = [locate(run, store) for run in names_in(runs)]
     if not places:
         found = open_store(store)
         return found, read_summaries(found)

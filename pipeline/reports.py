@@ -6,8 +6,7 @@ from os import PathLike
 from pathlib import Path
 
 from pipeline.errors import InputError
-from pipeline.opening import Where, locate, locate_run, locate_runs
-from pipeline.settings import Job
+from pipeline.opening import Where, job_file, locate_run, locate_runs, names_in
 from pipeline.store.summary import Summary
 
 
@@ -21,7 +20,8 @@ def write_digest(run: Where = None, *, out: Where = None, store: Where = None) -
     from pipeline import digest
 
     found, summary = locate_run(run, store)
-    folder = out or (_job_file(run, store) or summary.info.settings).digest
+    # A job file may have gained the key since the run.
+    folder = out or (job_file(run, store) or summary.info.settings).digest
     if folder is None:
         raise InputError(f"Job {summary.info.job} has no digest folder. Name one with --out DIR.")
     with _writing(folder):
@@ -46,7 +46,7 @@ def coverage_report(
     found, ordered = locate_runs(runs, store, whole_jobs=True)
     if not ordered:
         raise InputError(f"{found.path} has no runs yet. Start one with `citewell run`.")
-    for job in filter(None, (_job_file(run, store) for run in ([runs] if isinstance(runs, str | PathLike) else runs))):
+    for job in filter(None, (job_file(run, store) for run in names_in(runs))):
         for summary in ordered:
             if summary.info.job == job.run:
                 summary.info.settings.categories = job.categories
@@ -55,13 +55,6 @@ def coverage_report(
         with _writing(out):
             coverage.write_report(figures, Path(out))
     return coverage.summary_text(figures)
-
-
-def _job_file(run: Where, store: Where) -> Job | None:
-    """The job as its file now stands, if `run` names one: a key may have been added since the run."""
-    from pipeline.job import load_job
-
-    return load_job(run, store=store) if run and locate(run, store)[2] else None
 
 
 @contextmanager

@@ -211,22 +211,21 @@ def _publish(ledger: Ledger, runner: Runner) -> Summary:
 
 async def _finish(result: Result, store: Store) -> Result:
     job, problems = result.summary.info.settings, []
-    if job.digest:
-        from pipeline.digest import write_digest
+    # Both steps read the run as a digest, so a run that cannot be one is reported once.
+    try:
+        if job.digest:
+            from pipeline.digest import write_digest
 
-        try:
-            result.digest = await off_loop(write_digest, store, result.summary, Path(job.digest))
-        except OSError as error:
-            problems.append(f"Cannot write the digest to {job.digest}: {error.strerror}.")
-        except InputError as error:
-            problems.append(str(error))
-    if job.notify_env:
-        from pipeline.digest import deliver
+            try:
+                result.digest = await off_loop(write_digest, store, result.summary, Path(job.digest))
+            except OSError as error:
+                problems.append(f"Cannot write the digest to {job.digest}: {error.strerror}.")
+        if job.notify_env:
+            from pipeline.digest import deliver
 
-        try:
             if problem := await off_loop(deliver, store, result.summary):
                 problems.append(problem)
-        except InputError as error:
-            problems.append(str(error))
-    result.delivery_error = " ".join(dict.fromkeys(problems)) or None
+    except InputError as error:
+        problems.append(str(error))
+    result.delivery_error = " ".join(problems) or None
     return result

@@ -55,6 +55,11 @@ class Doctor:
         if started_at > self._since or not self.examining.locked():
             self._reset()
 
+    async def verdict(self) -> None:
+        """Waits for the examination under way."""
+        async with self.examining:
+            pass
+
     def _long_enough(self) -> bool:
         now = self._clock()
         return now - self._since >= _SHORTEST_DOUBT and now - self._search_worked_at >= _SINCE_SEARCH_WORKED

@@ -76,8 +76,7 @@ class Lane:
                         self._closed_one.clear()
                         await self._closed_one.wait()
                     if self._doctor.examining.locked():
-                        async with self._doctor.examining:
-                            pass
+                        await self._doctor.verdict()
                     ticket = await self._gate.enter(self.line, Turn.FRESH)
                     self._open += 1
                     tasks.create_task(self._work(item, ticket, done))
@@ -138,8 +137,7 @@ class Lane:
             sleep=self.sleep,
         ):
             if (number := attempt.retry_state.attempt_number) > 1:
-                async with self._doctor.examining:
-                    pass
+                await self._doctor.verdict()
                 fault = await self._try(item, None, cause, most - number + 1)
             attempt.retry_state.set_result(fault)
         return fault

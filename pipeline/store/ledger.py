@@ -117,9 +117,7 @@ class Ledger:
         self.run_id = run_id
         self._bundles: dict[int | None, bytes] = {}
         path = "" if scratch else store.ledger(run_id)
-        self.db = sqlite3.connect(
-            path, timeout=60, isolation_level=None, check_same_thread=False, cached_statements=256
-        )
+        self.db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
 
     def __enter__(self) -> Self:
         return self
