@@ -50,6 +50,8 @@ class Watcher(logging.Handler):
         # What is imported lives for ever, and a run makes many short-lived rows with no cycles among them.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
+        # glibc keeps twice the largest block that it has seen freed. Otherwise it maps every shard's memory anew.
+        bytes(16 * 2**20)
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             self._task = runner.get_loop().create_task(work())
             try:

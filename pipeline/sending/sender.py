@@ -120,6 +120,8 @@ class Sender:
             reply.thought_tokens if reply else None,
             bool(reply and reply.searched()), sent.started_at, sent.latency_ms, follows, sent.request, sent.prompt,
         )  # fmt: skip
+        # Freed now, while it is still in the processor's cache.
+        exchange.reply = None
         return item.state() if changed else None, attempt, exchange.body
 
     def _cost(self, exchange: Exchange) -> tuple[float | None, float]:

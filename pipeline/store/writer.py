@@ -10,6 +10,9 @@ from pipeline.store.ledger import Ledger, Record
 
 T = TypeVar("T")
 
+# It takes the loop this many turns to send a request, or to hand over a response that has reached its socket.
+_QUIET_TURNS = 4
+
 
 async def off_loop(work: Callable[..., T], *arguments: Any, thread: Executor | None = None) -> T:
     """Runs on a thread. If cancelled it lets the work finish first, so that no lock is released under it."""
@@ -62,12 +65,15 @@ class Writer:
     async def _flush(self) -> None:
         try:
             while self._waiting:
-                batch, self._waiting, failure = self._waiting, [], None
+                batch, records, failure = [], [], None
                 try:
-                    # Step by step over the batch: the same code run back to back takes a quarter less time.
-                    for entry, _ in batch:
-                        entry.read()
-                    records = [entry.record() for entry, _ in batch]
+                    # More may have come while those were parsed. Each holds its slot, so this ends.
+                    while arrived := await self._arrivals():
+                        batch += arrived
+                        # Step by step: the same code run back to back takes a quarter less time.
+                        for entry, _ in arrived:
+                            entry.read()
+                        records += [entry.record() for entry, _ in arrived]
                     await self._loop.run_in_executor(self._thread, self._ledger.record, records)
                 except Exception as error:
                     failure = error
@@ -82,3 +88,13 @@ class Writer:
                         waiter.set_result(None)
         finally:
             self._flushing = None
+
+    async def _arrivals(self) -> list[tuple[Entry, asyncio.Future[None]]]:
+        """What is waiting, with the responses that the loop is still handing over. It never waits for the network."""
+        quiet = 0
+        while quiet < _QUIET_TURNS:
+            before = len(self._waiting)
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if len(self._waiting) == before else 0
+        arrived, self._waiting = self._waiting, []
+        return arrived
