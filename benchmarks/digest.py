@@ -24,7 +24,7 @@ from pipeline.digest import render
 from pipeline.digest.folder import Entry
 from pipeline.settings import Job, RunInfo
 from pipeline.store.layout import Store
-from pipeline.store.parquet import Part
+from pipeline.store.parquet import schema
 from pipeline.store.summary import Summary, count_statuses, read_summaries
 from pipeline.store.tables import TABLES
 
@@ -46,7 +46,7 @@ def build_store(path: Path, questions: int = 200, days: int = 365) -> Store:
     """A store of nightly runs of `JOB` up to `LAST_DAY`. It has published tables and summaries, and empty ledgers."""
     store = Store(path)
     store.create(simulated=True)
-    tables = _one_night(path, questions)
+    tables = _one_night(questions)
     for age in range(days):
         day = LAST_DAY - timedelta(age)
         run_id = f"{JOB}-{day}"
@@ -68,7 +68,7 @@ def build_store(path: Path, questions: int = 200, days: int = 365) -> Store:
     return store
 
 
-def _one_night(scratch: Path, questions: int) -> dict[str, Any]:
+def _one_night(questions: int) -> dict[str, Any]:
     rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
     chance = random.Random(0)
 
@@ -104,13 +104,7 @@ def _one_night(scratch: Path, questions: int) -> dict[str, Any]:
             | {"search_suggestions": f"<style>{style}</style><div>{chips}</div>"}
         )
     rows["runs"].append({"job": JOB, "timezone": "UTC", "simulated": True, "items": questions})
-    tables = {}
-    for name in TABLES:
-        empty = scratch / "schema.parquet"
-        Part(name, JOB).write(empty)
-        tables[name] = pa.Table.from_pylist(rows[name], pq.read_schema(empty))
-        empty.unlink()
-    return tables
+    return {name: pa.Table.from_pylist(rows[name], schema(name)) for name in TABLES}
 
 
 def write_history(store: Store, out: Path) -> None:

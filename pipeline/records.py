@@ -1,7 +1,9 @@
 """What a response or an error means, in terms that no wire format owns."""
 
+from collections.abc import Sequence
 from datetime import date
 from enum import Enum
+from operator import itemgetter
 
 from msgspec import Struct
 
@@ -13,6 +15,9 @@ ChunkRow = tuple[int, str, str | None, str | None, str | None, str | None, bool,
 """chunk_index, kind, uri, url, title, domain, cited, published_on"""
 SupportRow = tuple[int, int | None, int | None, int | None, str | None, str]
 """support_index, chunk_index, start_char, end_char, text, placement"""
+Citation = tuple[int | None, int | None, str | None, str, Sequence[int | None]]
+"""start_char, end_char, text, placement, and the chunk_index of each of the claim's rows in `supports`"""
+_CITED_TEXT = itemgetter(2)
 
 
 class Action(Enum):
@@ -46,14 +51,14 @@ class Candidate(Struct, gc=False):
     blocked: bool = False
     queries: list[str] = []
     chunks: list[ChunkRow] = []
-    supports: list[SupportRow] = []
+    citations: list[Citation] = []
     invalid_indices: int = 0
     search_suggestions: str | None = None
 
     def size(self) -> int:
         """About how many bytes it takes in a table."""
-        characters = len(self.text) + sum([len(row[4]) for row in self.supports if row[4]])
-        return 2 * characters + len(self.search_suggestions or "") + 300 * len(self.chunks) + 100 * len(self.supports)
+        characters = len(self.text) + sum(map(len, filter(None, map(_CITED_TEXT, self.citations))))
+        return 2 * characters + len(self.search_suggestions or "") + 300 * len(self.chunks) + 100 * len(self.citations)
 
     def status(self, with_search: bool) -> str:
         if self.blocked:

@@ -107,11 +107,12 @@ def answer(shown: "Shown") -> Iterator[str]:
         yield f"Cause: {shown.error}"
     marks: dict[int, set[int]] = {}
     unplaced = []
-    for _, chunk, _, end, claim, _ in shown.answer.supports:
-        if chunk is not None and end is not None:
-            marks.setdefault(end, set()).add(chunk + 1)
-        elif chunk is not None:
-            unplaced.append(f"[{chunk + 1}] {one_line(claim or '(no text)', 100)}")
+    for _, end, claim, _, indices in shown.answer.citations:
+        numbers = [index + 1 for index in indices if index is not None]
+        if end is None:
+            unplaced += [f"[{number}] {one_line(claim or '(no text)', 100)}" for number in numbers]
+        else:
+            marks.setdefault(end, set()).update(numbers)
     text = shown.answer.text
     for end in sorted(marks, reverse=True):
         cited = "".join(f"[{number}]" for number in sorted(marks[end]))

@@ -8,8 +8,11 @@ import sys
 import threading
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 import pipeline
 from pipeline.simulator import Scenario, Simulator
+from pipeline.store.unnest import NESTED, unnest
 
 KEY = "test-key-0123456789"
 
@@ -93,6 +96,12 @@ class World:
 
     def outcomes(self, *names):
         return sum(seen.outcome in names for seen in self.requests)
+
+
+def support_rows(candidate):
+    """The candidate's rows of `supports`, from `support_index` on, as publishing makes them."""
+    nested = pa.array([("id", candidate.queries, candidate.chunks, candidate.citations)], NESTED)
+    return list(zip(*(column.to_pylist() for column in unnest(nested)["supports"][1:]), strict=True))
 
 
 def write_list(path, questions):

@@ -19,6 +19,7 @@ from pipeline.grounding.rows import link
 from pipeline.novelty import split_claims
 from pipeline.providers import provider
 from pipeline.records import Candidate
+from tests.support import support_rows
 
 DAY = date(2026, 3, 1)
 URLS = [f"https://{name}.example/story" for name in "abc"]
@@ -105,7 +106,7 @@ def test_sources_are_sorted_by_what_they_back():
 def test_a_providers_marker_becomes_our_citation_once(text, expected):
     citations = infer(text, {page_key(url): i for i, url in enumerate(URLS)}, numbered=True)
     reply = link(Candidate(text), [("web", url, None, None, None) for url in URLS], citations)
-    body = compose(text, reply.chunks, reply.supports)
+    body = compose(text, reply.chunks, support_rows(reply))
     assert short(body).startswith(f"<p>{expected}")
     assert max(Counter(re.findall(r'href="([^"]*)"', written(body))).values()) == 1
 
@@ -261,7 +262,7 @@ def test_every_recording_renders_with_its_text_unchanged(samples):
     checked = 0
     for path in sorted((samples / "recordings" / "gemini").glob("*.json")):
         for reply in provider("gemini").read(path.read_bytes()).candidates:
-            body = compose(reply.text, reply.chunks, reply.supports)
+            body = compose(reply.text, reply.chunks, support_rows(reply))
             assert letters(written(body)) == letters(written(compose(reply.text, reply.chunks))), path.name
             if not re.search(r"\]\(|<br", reply.text):
                 stock = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
@@ -269,7 +270,7 @@ def test_every_recording_renders_with_its_text_unchanged(samples):
                 viewed = letters(VIEWER.render(written(compose(reply.text), writer=MarkdownWriter)))
                 assert viewed.replace("\u200b", "") == letters(written(body)), path.name
             hrefs = {index: web_address(url or uri) for index, _, uri, url, *_ in reply.chunks}
-            placed = {hrefs[i] for _, i, at, *_ in reply.supports if None not in (i, at)}
+            placed = {hrefs[i] for _, i, at, *_ in support_rows(reply) if None not in (i, at)}
             assert {source.href for source in body.new.sources} - {None} == placed - {None}, path.name
             checked += 1
     assert checked > 100
@@ -280,7 +281,7 @@ def test_other_providers_recordings_show_each_source_once(samples):
     for path in paths:
         name = "anthropic" if "anthropic" in path.name else "openai" if "responses" in path.name else "chat"
         reply = provider(name).read(path.read_bytes()).candidates[0]
-        body = compose(reply.text, reply.chunks, reply.supports)
+        body = compose(reply.text, reply.chunks, support_rows(reply))
         assert not re.search(r"\[\d|\(\)|<a |utm_", re.sub(r'<sup class="cite">.*?</sup>', "", written(body))), (
             path.name
         )

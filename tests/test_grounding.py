@@ -2,14 +2,19 @@
 
 import json
 
+import pyarrow as pa
 import pytest
 from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.grounding.placement import unplaced
+from pipeline.grounding.rows import link
 from pipeline.grounding.sources import locate
 from pipeline.providers.gemini_reply import read_reply
-from tests.support import number_of
+from pipeline.records import Candidate
+from pipeline.store.unnest import NESTED, unnest
+from tests.support import number_of, support_rows
 
 REDIRECT = "https://vertexaisearch.cloud.google.com/grounding-api-redirect/abc"
 
@@ -53,7 +58,7 @@ THOUGHT = {"text": "Let me think.", "thought": True}
 )
 def test_placement(parts, given_segment, expected):
     candidate = read(parts, [given_segment])
-    [(_, _, start, end, _, placement)] = candidate.supports
+    [(_, _, start, end, _, placement)] = support_rows(candidate)
     assert (start, end, placement) == expected
     assert "think" not in candidate.text
 
@@ -69,7 +74,7 @@ def test_true_offsets_are_placed_exactly_in_any_script_and_any_split(parts, data
     segments = [segment(answer[a:b], len(answer[:a].encode()), len(answer[:b].encode())) for a, b in spans]
     candidate = read([THOUGHT, *parts], segments)
     assert candidate.text == answer
-    assert [(row[2], row[3], row[5]) for row in candidate.supports] == [(a, b, "exact") for a, b in spans]
+    assert [(row[2], row[3], row[5]) for row in support_rows(candidate)] == [(a, b, "exact") for a, b in spans]
 
 
 @given(st.lists(TEXT, min_size=1, max_size=4), st.data())
@@ -77,7 +82,7 @@ def test_whatever_the_offsets_a_placed_span_holds_its_text(parts, data):
     answer, offset = "".join(parts), st.integers(-3, 130)
     text = st.builds(lambda a, n: answer[a : a + n], st.integers(0, len(answer)), st.integers(0, 8)) | TEXT
     shape = st.builds(segment, text, offset, offset, partIndex=st.none() | st.integers(-1, 4))
-    for _, _, start, end, claim, placement in read(parts, data.draw(st.lists(shape, max_size=8))).supports:
+    for _, _, start, end, claim, placement in support_rows(read(parts, data.draw(st.lists(shape, max_size=8)))):
         if placement == "unplaced":
             assert start is end is None
             assert not claim or claim not in answer or answer.find(claim) != answer.rfind(claim)
@@ -85,23 +90,38 @@ def test_whatever_the_offsets_a_placed_span_holds_its_text(parts, data):
             assert answer[start:end] == claim
 
 
+@given(st.lists(st.lists(st.lists(st.none() | st.integers(-1, 3), max_size=4), max_size=4), min_size=1, max_size=4))
+def test_each_claim_gets_a_row_for_each_valid_source_under_its_own_answer(answers):
+    sources = [("web", None, None, None, None), None, ("web", None, None, None, None)]
+    nested, expected = [], []
+    for key, claims in zip("abcd", answers, strict=False):
+        linked = link(Candidate(), sources, [unplaced(indices, f"{key}{n}") for n, indices in enumerate(claims)])
+        nested.append((key, [], linked.chunks, linked.citations))
+        for n, indices in enumerate(claims):
+            valid = sorted({0, 2}.intersection(indices), key=indices.index)
+            expected += [(key, n, index, None, None, f"{key}{n}", "unplaced") for index in valid or [None]]
+        assert linked.invalid_indices == sum(index not in (0, 2) for indices in claims for index in indices)
+    columns = unnest(pa.array(nested, NESTED))["supports"]
+    assert list(zip(*(column.to_pylist() for column in columns), strict=True)) == expected
+
+
 def test_invalid_indices_are_dropped_and_counted():
     chunks = [{"web": {"uri": REDIRECT, "title": "a.com"}}, {}, {"web": {"uri": REDIRECT, "title": "b.com"}}]
     candidate = read(["Yes."], [segment("Yes.", 0, 4)], [2, 7, -1, 1, 2, None], chunks)
-    assert [row[1] for row in candidate.supports] == [2]
+    assert [row[1] for row in support_rows(candidate)] == [2]
     assert [(row[0], row[6]) for row in candidate.chunks] == [(0, False), (2, True)]
     assert candidate.invalid_indices == 4
 
 
 def test_a_claim_with_no_valid_source_has_one_row_without_a_chunk():
     candidate = read(["Yes."], [segment("Yes.", 0, 4)], [0, 1], chunks=None)
-    assert candidate.supports == [(0, None, 0, 4, "Yes.", "exact")]
+    assert support_rows(candidate) == [(0, None, 0, 4, "Yes.", "exact")]
     assert candidate.status(with_search=True) == "ungrounded"
 
 
 def test_a_lone_surrogate_keeps_later_offsets_right():
     candidate = read(["\ud83d ok. ok."], [segment("ok.", 8, 11)])
-    assert (candidate.text, candidate.supports[0][2:4]) == ("\ufffd ok. ok.", (6, 9))
+    assert (candidate.text, support_rows(candidate)[0][2:4]) == ("\ufffd ok. ok.", (6, 9))
 
 
 @given(st.data())

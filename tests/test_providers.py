@@ -12,6 +12,7 @@ from pipeline.errors import InputError
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
 from pipeline.settings import Engine
+from tests.support import support_rows
 
 A, B = "https://a.example/x", "https://b.example/y"
 
@@ -27,9 +28,9 @@ def read(name, document, *earlier):
 def claims(candidate):
     """Each support's text and page, once its span is checked."""
     urls = {chunk[0]: chunk[3] for chunk in candidate.chunks}
-    for _, _, start, end, text, _ in candidate.supports:
+    for _, _, start, end, text, _ in support_rows(candidate):
         assert start is None or candidate.text[start:end] == text
-    return [(text, urls.get(chunk), placement) for _, chunk, _, _, text, placement in candidate.supports]
+    return [(text, urls.get(chunk), placement) for _, chunk, _, _, text, placement in support_rows(candidate)]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +125,7 @@ def test_numbered_sources_keep_their_numbers_through_repeats_and_gaps():
 def test_sources_that_mark_nothing_are_kept_without_a_span():
     usage = {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 0.5}}
     reply = read("chat", completion("Up.[1]", [cited(A), cited(B)], usage=usage))
-    assert (len(reply.candidates[0].chunks), reply.candidates[0].supports, reply.reported_cost) == (2, [], 0.75)
+    assert (len(reply.candidates[0].chunks), support_rows(reply.candidates[0]), reply.reported_cost) == (2, [], 0.75)
 
 
 def test_a_link_is_found_whatever_unit_its_offsets_count():
@@ -234,7 +235,7 @@ JSON = st.recursive(
 @given(st.dictionaries(st.sampled_from(KEYS.split()), JSON), st.sampled_from(["chat", "openai", "anthropic"]))
 def test_any_json_object_is_read(document, name):
     for candidate in read(name, document).candidates:
-        assert len(claims(candidate)) == len(candidate.supports)
+        assert len(claims(candidate)) == len(support_rows(candidate))
 
 
 @pytest.mark.parametrize(

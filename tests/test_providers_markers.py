@@ -12,7 +12,7 @@ PAGES = {page_key(A): 0, page_key(B): 1}
 
 def backed(answer, notes=(), numbered=True):
     found = []
-    for (start, end, placement), text, sources in infer(answer, PAGES, notes, numbered):
+    for start, end, text, placement, sources in infer(answer, PAGES, notes, numbered):
         assert (start, end, placement) == (None, None, "unplaced") if text is None else answer[start:end] == text
         found.append((text, *sources))
     return found

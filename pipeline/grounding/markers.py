@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from pipeline.grounding.placement import UNPLACED
-from pipeline.grounding.rows import Citation
+from pipeline.grounding.placement import unplaced
 from pipeline.grounding.sources import locate
+from pipeline.records import Citation
 
 _NUMBERS = r"\[\^?(?P<numbers>[1-9]\d{0,2}(?:, ?[1-9]\d{0,2})*)\]"
 _TOKEN = re.compile(
@@ -89,7 +89,7 @@ def infer(answer: str, pages: Mapping[str, int], notes: Sequence[Note] = (), num
         if group.sources:
             citations.append(_citation(answer, span, group.sources))
         floor = group.end
-    marked = {index for _, _, indices in citations for index in indices}
+    marked = {index for *_, indices in citations for index in indices}
     pointed: dict[tuple[int, int], list[int]] = {}
     for source, start, end in notes:
         if source not in marked and start < end:
@@ -100,7 +100,7 @@ def infer(answer: str, pages: Mapping[str, int], notes: Sequence[Note] = (), num
 
 
 def _citation(answer: str, span: tuple[int, int] | None, sources: list[int]) -> Citation:
-    return ((*span, "inferred"), answer[span[0] : span[1]], sources) if span else (UNPLACED, None, sources)
+    return (*span, answer[span[0] : span[1]], "inferred", sources) if span else unplaced(sources)
 
 
 def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], numbered: bool) -> Iterator[_Group]:

@@ -3,13 +3,11 @@
 A span is returned only if `answer[start:end] == text`, and only where there is no doubt which occurrence is meant.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-Span = tuple[int | None, int | None, str]
-"""start_char, end_char, placement"""
+from pipeline.records import Citation
 
-UNPLACED: Span = (None, None, "unplaced")
 # With url_context, offsets have been recorded one byte too high.
 _DRIFT_BYTES = 2
 
@@ -23,6 +21,18 @@ class Segment(Protocol):
     part_index: int | None
 
 
+class Support(Protocol):
+    @property
+    def segment(self) -> Segment | None: ...
+
+    @property
+    def grounding_chunk_indices(self) -> Sequence[int | None] | None: ...
+
+
+def unplaced(indices: Sequence[int | None], text: str | None = None) -> Citation:
+    return None, None, text, "unplaced", indices
+
+
 class Placer:
     """Places the segments of one answer. `parts` maps the index of each answer part to its text, in order."""
 
@@ -31,22 +41,31 @@ class Placer:
         self._parts = parts
         self._utf8 = self.answer.encode()
 
-    def place(self, segments: Iterable[Segment]) -> list[Span]:
+    def place(self, supports: Iterable[Support | None]) -> list[Citation]:
         """The usual reading, bytes of the joined text, is checked here without a call: this loop is a run's hottest."""
-        spans: list[Span] = []
+        citations: list[Citation] = []
         utf8, size, byte, char = self._utf8, len(self._utf8), 0, 0
-        for segment in segments:
-            text, start, end = segment.text, segment.start_index or 0, segment.end_index or 0
-            if text and 0 <= start < end <= size and not segment.part_index and utf8[start:end] == text.encode():
+        for support in supports:
+            if support is None:
+                citations.append(unplaced(()))
+                continue
+            segment, indices = support.segment, support.grounding_chunk_indices or ()
+            if segment is None or not (text := segment.text):
+                citations.append(unplaced(indices, segment.text if segment else None))
+                continue
+            start, end = segment.start_index or 0, segment.end_index or 0
+            if 0 <= start < end <= size and not segment.part_index and utf8[start:end] == text.encode():
                 # Counted from the previous segment, so that a long answer is decoded about once.
                 char += len(utf8[byte:start].decode()) if start >= byte else -len(utf8[start:byte].decode())
-                spans.append((char, (char := char + len(text)), "exact"))
+                citations.append((char, (char := char + len(text)), text, "exact", indices))
                 byte = end
             else:
-                spans.append(self._place_unusual(text, start, end, segment.part_index) if text else UNPLACED)
-        return spans
+                citations.append(self._place_unusual(text, start, end, segment.part_index, indices))
+        return citations
 
-    def _place_unusual(self, text: str, start: int, end: int, part: int | None) -> Span:
+    def _place_unusual(
+        self, text: str, start: int, end: int, part: int | None, indices: Sequence[int | None]
+    ) -> Citation:
         at = None
         if 0 <= start < end:
             if part is not None and part in self._parts:
@@ -56,9 +75,9 @@ class Placer:
             if at is None and len(found := set(self._other_readings(text, start, end))) == 1:
                 at = found.pop()
         if at is not None:
-            return at, at + len(text), "exact"
+            return at, at + len(text), text, "exact", indices
         at = self._search(text, start)
-        return UNPLACED if at is None else (at, at + len(text), "searched")
+        return unplaced(indices, text) if at is None else (at, at + len(text), text, "searched", indices)
 
     def _in_part(self, part: int, text: str, start: int, end: int) -> int | None:
         at = _in_bytes(self._parts[part].encode(), text, start, end)

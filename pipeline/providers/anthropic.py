@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from pipeline.grounding.placement import UNPLACED
-from pipeline.grounding.rows import Citation, link
+from pipeline.grounding.placement import unplaced
+from pipeline.grounding.rows import link
 from pipeline.providers.base import Ask
 from pipeline.providers.common import BearerProvider, Count, Pages, Wire, endpoint, present, with_generation
 from pipeline.providers.decode import Decoder, loads
 from pipeline.providers.faults import classify, fault
-from pipeline.records import Candidate, Reply
+from pipeline.records import Candidate, Citation, Reply
 from pipeline.settings import Engine
 
 # The API requires a limit, and thinking counts against it.
@@ -143,8 +143,8 @@ def _candidate(blocks: list[_Block], reason: str | None) -> Candidate:
         if block.type != "text" or not block.text:
             continue
         if indices := [pages.add(page.url, page.title) for page in block.citations or () if page and page.url]:
-            span = (len(text), len(text) + len(block.text), "exact")
-            citations.append((UNPLACED, None, indices) if block.text.isspace() else (span, block.text, indices))
+            placed = (len(text), len(text) + len(block.text), block.text, "exact", indices)
+            citations.append(unplaced(indices) if block.text.isspace() else placed)
         text += block.text
     truncated = reason == "pause_turn" or (bool(text) and reason not in _COMPLETE)
     return link(Candidate(text, reason, truncated, reason == "refusal", queries), pages.sources, citations)

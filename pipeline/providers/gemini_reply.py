@@ -132,15 +132,13 @@ def _candidate(wire: _Candidate) -> Candidate:
     candidate.queries = [query for query in queries if query and not query.isspace()]
     if grounding.search_entry_point:
         candidate.search_suggestions = grounding.search_entry_point.rendered_content
-    supports = [support or _Support() for support in grounding.grounding_supports or ()]
-    segments = [support.segment or _Segment() for support in supports]
-    texts = [segment.text for segment in segments]
-    indices = [support.grounding_chunk_indices or () for support in supports]
-    sources = [_source(chunk) if chunk else None for chunk in grounding.grounding_chunks or ()]
-    return link(candidate, sources, zip(placer.place(segments), texts, indices, strict=True))
+    sources = list(map(_source, grounding.grounding_chunks or ()))
+    return link(candidate, sources, placer.place(grounding.grounding_supports or ()))
 
 
-def _source(chunk: _Chunk) -> Source | None:
+def _source(chunk: _Chunk | None) -> Source | None:
+    if chunk is None:
+        return None
     if (page := chunk.web) and (page.uri or page.title or page.domain):
         return "web", page.uri, page.title, page.domain, None
     for kind, page in (("maps", chunk.maps), ("image", chunk.image), ("retrieved_context", chunk.retrieved_context)):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from pipeline.grounding.markers import Note, infer
-from pipeline.grounding.rows import Citation, link
+from pipeline.grounding.rows import link
 from pipeline.providers.base import Ask
 from pipeline.providers.common import BearerProvider, Count, Pages, Wire, endpoint, present, with_generation
 from pipeline.providers.decode import Decoder
 from pipeline.providers.faults import classify, fault
 from pipeline.providers.usage import Usage, counted_reply
-from pipeline.records import Candidate, Reply
+from pipeline.records import Candidate, Citation, Reply
 from pipeline.settings import Engine
 
 OPENAI = "https://api.openai.com"
@@ -122,10 +122,10 @@ def _candidate(response: _Response, items: list[_Item], actions: list[_Action]) 
             for page in part.annotations or ()
             if page and page.url
         ]
-        for (start, end, placement), claim, indices in infer(part.text, pages.indices, notes):
+        for start, end, claim, placement, indices in infer(part.text, pages.indices, notes):
             if start is not None and end is not None:
                 start, end = start + len(text), end + len(text)
-            citations.append(((start, end, placement), claim, indices))
+            citations.append((start, end, claim, placement, indices))
         text += part.text
 
     refusal = "".join(part.refusal or "" for part in parts)

@@ -64,7 +64,7 @@ class RecentClaims:
         history = History()
         for text, context, first_seen, seen in self._of(question):
             history.add(text, context, date.fromordinal(seen), date.fromordinal(first_seen))
-        spans = {(start, end) for _, _, start, end, _, _ in candidate.supports if start is not None and end is not None}
+        spans = {(start, end) for start, end, *_ in candidate.citations if start is not None and end is not None}
         rows = []
         for index, claim in enumerate(split_claims(candidate.text, sorted(spans))):
             first = history.first_seen(claim.text, claim.context, self._today)

@@ -1,5 +1,6 @@
 """A table's rows on their way to a Parquet file, always with the table's one schema."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -30,49 +31,60 @@ def schema(table: str) -> pa.Schema:
     return pa.schema([(name, _TYPES[kind]) for name, kind in TABLES[table].items()])
 
 
-class Part:
-    """`rows` holds the columns after `run_id`; in a `child` table, those after `answer_id`, which `add` takes."""
+class Rows:
+    """Tuples of one shape, which `pack` turns into Arrow. That is quickest while they are in the processor's cache."""
 
-    def __init__(self, table: str, run_id: str, child: bool = False) -> None:
+    def __init__(self, shape: pa.StructType) -> None:
         self.rows: list[tuple[Any, ...]] = []
-        self._keys: list[str] = []
-        self._batches: list[pa.RecordBatch] = []
-        self._run_id = pa.scalar(run_id, pa.string())
-        self._schema = schema(table)
-        self._row_type = pa.struct(list(self._schema)[1 + child :])
-        self._writer: pq.ParquetWriter | None = None
-
-    def add(self, answer_id: str, rows: list[Any]) -> None:
-        self.rows += rows
-        self._keys += [answer_id] * len(rows)
+        self._shape = shape
+        self._packed: list[pa.StructArray] = []
 
     def pack(self) -> None:
-        """Turns the rows so far into Arrow, which is quickest while they are still in the processor's cache."""
         if self.rows:
-            columns = [pa.repeat(self._run_id, len(self.rows))]
-            if self._keys:
-                columns.append(pa.array(self._keys, pa.string()))
-            columns += pa.array(self.rows, self._row_type).flatten()
-            self._batches.append(pa.RecordBatch.from_arrays(columns, schema=self._schema))
+            self._packed.append(pa.array(self.rows, self._shape))
             self.rows.clear()
-            self._keys.clear()
 
-    def write(self, path: Path, last: bool = True) -> None:
-        """Writes the rows so far as a row group. After the `last`, the file is complete and on disk."""
+    def take(self) -> list[pa.StructArray]:
+        """Hands over the rows so far."""
         self.pack()
-        self._writer = self._writer or pq.ParquetWriter(
-            path, self._schema, use_dictionary=_REPEATING, write_statistics=_FILTERED
-        )
-        if self._batches:
-            self._writer.write_table(pa.Table.from_batches(self._batches))
-            self._batches.clear()
-        if last:
-            self._writer.close()
-            sync(path)
+        packed, self._packed = self._packed, []
+        return packed
+
+
+def table_rows(table: str) -> Rows:
+    """For the table's columns after `run_id`."""
+    return Rows(pa.struct(list(schema(table))[1:]))
+
+
+class Part:
+    """One Parquet file. After `finish` it is complete and on disk."""
+
+    def __init__(self, table: str, run_id: str, path: Path) -> None:
+        self._run_id = pa.scalar(run_id, pa.string())
+        self._schema = schema(table)
+        self._path = path
+        self._writer = pq.ParquetWriter(path, self._schema, use_dictionary=_REPEATING, write_statistics=_FILTERED)
+
+    def write(self, batches: Iterable[list[pa.Array]]) -> None:
+        """Writes a row group. Each batch has the columns after `run_id`."""
+        whole = [
+            pa.RecordBatch.from_arrays([pa.repeat(self._run_id, len(columns[0])), *columns], schema=self._schema)
+            for columns in batches
+            if len(columns[0])
+        ]
+        if whole:
+            self._writer.write_table(pa.Table.from_batches(whole))
+
+    def write_rows(self, rows: Rows) -> None:
+        self.write(packed.flatten() for packed in rows.take())
+
+    def finish(self) -> None:
+        self._writer.close()
+        sync(self._path)
 
     def close(self) -> None:
         """Gives up a file that a failed write left open."""
-        if self._writer and self._writer.is_open:
+        if self._writer.is_open:
             with suppress(OSError):
                 self._writer.close()
             self._writer.is_open = False

@@ -16,7 +16,7 @@ import msgspec
 from pipeline.records import Reply
 from pipeline.store.layout import Store, sync, write_whole
 from pipeline.store.ledger import Ledger
-from pipeline.store.parquet import Part
+from pipeline.store.parquet import Part, table_rows
 from pipeline.store.shard import SHARD_TABLES, Shard
 from pipeline.store.summary import Summary
 from pipeline.store.tables import SHARD_SIZE, TABLES
@@ -72,7 +72,7 @@ class Publisher:
         with Ledger(self._store, self._run_id) as ledger, ledger.transaction("DEFERRED"):
             changes = int(ledger.one("SELECT changes FROM stale WHERE shard = ?", number) or 0)
             shard = kept or Shard(self._run_id, number)
-            with self._staging() as folder, closing(shard):
+            with self._staging() as folder:
                 shard.write(ledger, folder, self.recent)
         self._move_in(SHARD_TABLES, number)
         return changes
@@ -81,10 +81,11 @@ class Publisher:
         with Ledger(self._store, self._run_id) as ledger:
             summary = ledger.summary()
         facts = summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}
-        part = Part("runs", self._run_id)
-        part.rows.append(tuple(facts[column] for column in list(TABLES["runs"])[1:]))
-        with self._staging() as folder, closing(part):
-            part.write(folder / "runs")
+        rows = table_rows("runs")
+        rows.rows.append(tuple(facts[column] for column in list(TABLES["runs"])[1:]))
+        with self._staging() as folder, closing(Part("runs", self._run_id, folder / "runs")) as part:
+            part.write_rows(rows)
+            part.finish()
         self._move_in(["runs"], 0)
         write_whole(self._store.summary(self._run_id), msgspec.json.encode(summary))
         return summary

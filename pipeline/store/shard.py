@@ -1,21 +1,25 @@
 """Derives one shard's rows from the ledger. One odd body never blocks the others."""
 
+from contextlib import ExitStack, closing
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from pipeline.records import Reply
 from pipeline.settings import Engine
 from pipeline.store.ledger import Ledger, read_answer
-from pipeline.store.parquet import Part
+from pipeline.store.parquet import Part, Rows, table_rows
 from pipeline.store.tables import SHARD_SIZE, answer_id
+from pipeline.store.unnest import NESTED, unnest
 
 if TYPE_CHECKING:
     from pipeline.store.history import RecentClaims
 
-_CHILDREN = ("queries", "chunks", "supports", "claims")
-SHARD_TABLES = (*_CHILDREN, "attempts", "answers")
+_FLAT = ("claims", "attempts", "answers")
+SHARD_TABLES = ("queries", "chunks", "supports", *_FLAT)
 _PACK_SIZE = 500_000
 # Rows are written out at about this many bytes, so that long answers need no more memory than short ones.
 _ROW_GROUP_SIZE = 8_000_000
@@ -38,46 +42,53 @@ class Shard:
         self._run_id = run_id
         self._number = number
         self._packed = 0
-        self._parts = {name: Part(name, run_id, name in _CHILDREN) for name in SHARD_TABLES}
+        self._nested = Rows(NESTED)
+        self._flat = {name: table_rows(name) for name in _FLAT}
         self._answers: dict[int, list[tuple[Any, ...]]] = {}
 
     def add_answer(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
         """Each item's answer once at most, and it must be the one that the ledger has when `write` is called."""
-        parts, self._answers[position] = self._parts, []
+        self._answers[position] = []
         for index, each in enumerate(reply.candidates):
             key = answer_id(self._run_id, position, attempt, index)
-            parts["queries"].add(key, list(enumerate(each.queries)))
-            parts["chunks"].add(key, each.chunks)
-            parts["supports"].add(key, each.supports)
+            self._nested.rows.append((key, each.queries, each.chunks, each.citations))
             text = (each.status(with_search), each.text or None, each.truncated, each.finish_reason)
             counts = (len(each.queries), len(each.chunks), each.invalid_indices)
             self._answers[position].append((key, reply.model_version, text, counts, each.search_suggestions))
             self.size += each.size()
         if self.size - self._packed > _PACK_SIZE:
             self._packed = self.size
-            for name in ("chunks", "supports"):
-                parts[name].pack()
+            self._nested.pack()
 
     def write(self, ledger: Ledger, folder: Path, recent: "RecentClaims | None") -> None:
         """Writes a file for each table into `folder`. The caller holds a read transaction on the ledger."""
         self._ledger, self._recent, self._run_date = ledger, recent, ledger.info().run_date
         engines, written = ledger.engines(), self.size
-        for first in range(self._number * SHARD_SIZE, (self._number + 1) * SHARD_SIZE, _PAGE):
-            page = (first, first + _PAGE - 1)
-            rows = ledger.rows(_ATTEMPT, _ATTEMPTS, *page)
-            attempts = {position: list(some) for position, some in groupby(rows, itemgetter(0))}
-            for item in ledger.rows(_ITEM, _ITEMS, *page):
-                self._add_item(item, engines[item[1]], attempts.get(item[0], []))
-                if self.size - written > _ROW_GROUP_SIZE:
-                    written = self.size
-                    for name, part in self._parts.items():
-                        part.write(folder / name, last=False)
-        for name, part in self._parts.items():
-            part.write(folder / name)
+        with ExitStack() as stack:
+            parts = {
+                name: stack.enter_context(closing(Part(name, self._run_id, folder / name))) for name in SHARD_TABLES
+            }
+            for first in range(self._number * SHARD_SIZE, (self._number + 1) * SHARD_SIZE, _PAGE):
+                page = (first, first + _PAGE - 1)
+                rows = ledger.rows(_ATTEMPT, _ATTEMPTS, *page)
+                attempts = {position: list(some) for position, some in groupby(rows, itemgetter(0))}
+                for item in ledger.rows(_ITEM, _ITEMS, *page):
+                    self._add_item(item, engines[item[1]], attempts.get(item[0], []))
+                    if self.size - written > _ROW_GROUP_SIZE:
+                        written = self.size
+                        self._write_group(parts)
+                for flat in self._flat.values():
+                    flat.pack()
+            self._write_group(parts)
+            for part in parts.values():
+                part.finish()
 
-    def close(self) -> None:
-        for part in self._parts.values():
-            part.close()
+    def _write_group(self, parts: dict[str, Part]) -> None:
+        for name, rows in self._flat.items():
+            parts[name].write_rows(rows)
+        if packed := self._nested.take():
+            for name, columns in unnest(pa.concat_arrays(packed)).items():
+                parts[name].write([columns])
 
     def _add_item(self, item: list[Any], engine: Engine, attempts: list[Any]) -> None:
         position, _, listed, status, best, error_kind, error, item_id, repeat, question, *row = item
@@ -85,7 +96,7 @@ class Shard:
         with_search, latency, answered_at = True, None, None
         cost, tokens_in, tokens_out, thoughts, unpriced = 0.0, 0, 0, 0, False
         for _, number, purpose, search, http, kind, why, paid, started_at, took, read, wrote, thought in attempts:
-            self._parts["attempts"].rows.append(
+            self._flat["attempts"].rows.append(
                 (item_id, number, purpose, bool(search), http, kind, why, paid, started_at, took)
             )
             if read is not None:
@@ -108,7 +119,7 @@ class Shard:
             key = answer_id(self._run_id, position, best or 0, 0)
             candidates = [(key, None, (status, None, False, None), (0, 0, 0), None)]
         for index, (key, version, text, counts, suggestions) in enumerate(candidates):
-            self._parts["answers"].rows.append(
+            self._flat["answers"].rows.append(
                 (
                     key, item_id, self._run_date, position, list_row, question_id, question, fields, cells, section,
                     engine.provider, engine.model, version, repeat, index, bool(listed), *text, error_kind, error,
@@ -121,4 +132,4 @@ class Shard:
         """Only a grounded answer has claims: one without sources must not fold the sourced report that follows it."""
         for candidate, (key, _, (status, *_), *_) in zip(reply.candidates, rows, strict=True):
             if status == "grounded":
-                self._parts["claims"].add(key, recent.mark(question, candidate))
+                self._flat["claims"].rows += [(key, *row) for row in recent.mark(question, candidate)]
