@@ -4,7 +4,6 @@ They are held nested, a row for each answer, and Arrow spreads a whole row group
 """
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline.store.parquet import schema
 
@@ -35,5 +34,7 @@ def unnest(answers: pa.StructArray) -> dict[str, list[pa.Array]]:
 
 def _numbered(ids: pa.StringArray, lists: pa.ListArray) -> tuple[pa.Array, pa.Array]:
     """For each element of the lists, its answer's id and its index in that answer's list."""
+    import pyarrow.compute as pc
+
     parents = lists.value_parent_indices()
     return ids.take(parents), pc.subtract(pa.arange(0, len(parents)), lists.offsets.take(parents)).cast(pa.int32())
