@@ -1,5 +1,6 @@
 """Every setting of a job, with its type, range and default. A job file's keys are these names."""
 
+import builtins
 import datetime
 from typing import Annotated, Any, Literal
 
@@ -81,7 +82,7 @@ class Questions(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=
     """A `[[sections]]` table, or the questions at the top of a job."""
 
     title: str | None = None
-    questions: list[str] = []
+    questions: builtins.list[str] = []
     list: Name | None = None
     column: Name | None = None
     template: Name | None = None
@@ -93,13 +94,14 @@ class Job(ModelSettings, kw_only=True):
     run: Name | None = None
     store: Name | None = None
 
-    questions: list[str] = []
-    sections: list[Questions] = []
+    list: Name | None = None
+    questions: builtins.list[str] = []
+    sections: builtins.list[Questions] = []
     column: Name | None = None
     template: Name | None = None
     encoding: Name | None = None
     sheet: Name | None = None
-    model: Name | Annotated[list[Name | ModelTable], Meta(min_length=1)] = DEFAULT_MODEL
+    model: Name | Annotated[builtins.list[Name | ModelTable], Meta(min_length=1)] = DEFAULT_MODEL
     repeats: Annotated[int, Meta(ge=1, le=1000)] = 1
     limit: Count | None = None
     replace: bool = False
@@ -128,9 +130,6 @@ class Job(ModelSettings, kw_only=True):
     digest_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     notify_env: Name | None = None
     categories: Name | None = None
-
-    # Last, because the name hides the built-in `list` from the annotations above.
-    list: Name | None = None
 
 
 # What `rerun` may change: how requests are sent, never what they ask.

@@ -66,7 +66,7 @@ def test_json_values_are_kept_and_always_encodable(tmp_path):
         ('[{"company": "3M"}]', "--template"),
         ('{"a": ["x"], "b": ["y"]}', "several lists: 'a', 'b'"),
         ("[]", "no questions"),
-        ("[" * 5000, "nested too deeply"),
+        ("[" * 500_000, "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )

@@ -47,6 +47,18 @@ def test_imports_point_one_way():
     assert wrong == []
 
 
+def test_no_class_hides_a_name_from_its_own_annotations():
+    """From Python 3.14 they are read after the whole class is made, so a field `list` breaks `list[str]` above it."""
+    hidden = []
+    for path in (ROOT / "pipeline").rglob("*.py"):
+        for cls in (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.ClassDef)):
+            fields = [node for node in cls.body if isinstance(node, ast.AnnAssign)]
+            own = {field.target.id for field in fields} | {getattr(node, "name", None) for node in cls.body}
+            used = {node.id for field in fields for node in ast.walk(field.annotation) if isinstance(node, ast.Name)}
+            hidden += [(cls.name, name) for name in own & used]
+    assert hidden == []
+
+
 def test_status_imports_nothing_heavy(world):
     world.run(1)
     code = "import sys; from pipeline.cli import cli; cli(sys.argv[1:], standalone_mode=False); print(*sys.modules)"
