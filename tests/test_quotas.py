@@ -154,10 +154,23 @@ def test_an_outage_stops_the_run_and_burns_through_nothing(world):
     assert len({seen.question for seen in world.requests}) < 200
 
 
-@pytest.mark.parametrize("items", [5, 300])
+@pytest.mark.parametrize("items", [1, 2, 5, 300])
 def test_a_short_outage_costs_no_answer(world, items):
     world.scenario.script = lambda seen: "503" if seen.at < 45 else None
     assert counts(world.run(items)) == {"grounded": items}
+
+
+@pytest.mark.parametrize("last", [1, 2])
+def test_an_outage_that_meets_only_the_last_items_costs_no_answer(world, last):
+    world.scenario.script = lambda seen: "503" if len(world.requests) > 20 - last and seen.at < 45 else None
+    assert counts(world.run(20)) == {"grounded": 20}
+    assert world.outcomes("503")
+
+
+def test_a_lone_bad_item_costs_one_probe_and_no_search(world):
+    world.scenario.script = lambda seen: "503" if number_of(seen) == 0 else None
+    assert counts(world.run(1)) == {"failed": 1}
+    assert world.sql("SELECT with_search FROM attempts WHERE purpose = 'probe'") == [(False,)]
 
 
 @pytest.mark.parametrize("ceiling", [{}, {"concurrency": 8}, {"rpm": 20}])

@@ -84,9 +84,12 @@ class Doctor:
             elif plain.kind == "throttled":
                 self._proofs, self._throttled_until = 0, self._clock() + _TRUST_SECONDS
 
-    async def failed(self, position: int, fault: Fault, last_chance: bool, probe: Probe) -> None:
-        """A request with search, or any while search is down, failed. Returns when the item may try again."""
-        failed_at = self._clock()
+    async def failed(self, position: int, fault: Fault, tries_left: int, probe: Probe) -> None:
+        """A request with search, or any while search is down, failed. Returns when the item may try again.
+
+        `tries_left` includes the try that failed.
+        """
+        failed_at, last_chance = self._clock(), tries_left <= 2
         self._note(position, failed_at)
         if last_chance and fault.action is Action.RETRY:
             # The requests in flight will show whether the service is well, at no cost.
@@ -95,11 +98,19 @@ class Doctor:
             if self._well_at > failed_at:
                 return
             self._note(position, failed_at)
-        if not (self.examining.locked() or self._in_doubt(fault, last_chance)):
+        at_stake = tries_left == 2 and fault.kind in ("server_error", "network")
+        if not (self.examining.locked() or at_stake or self._in_doubt(fault, last_chance)):
             return
         async with self.examining:
-            if self._in_doubt(fault, last_chance):
+            if self._in_doubt(fault, last_chance) or (at_stake and await self._fails_too(failed_at, probe)):
                 await self._examine(probe)
+
+    async def _fails_too(self, failed_at: float, probe: Probe) -> bool:
+        """One or two items are too few to show an outage, so a request that costs next to nothing is the witness."""
+        if self._well_at > failed_at or not self._failing:
+            return False
+        plain = await probe(False)
+        return plain is not None and plain.action is Action.RETRY
 
     def _note(self, position: int, failed_at: float) -> None:
         self._failing.add(position)

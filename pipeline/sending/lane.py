@@ -162,7 +162,7 @@ class Lane:
             probe = partial(self._probe, item)
             if fault.action not in (Action.WAIT, Action.STOP):
                 if (search or self._search_down) and fault.kind not in ("too_long", "too_large"):
-                    await self._doctor.failed(item.position, fault, tries_left <= 2, probe)
+                    await self._doctor.failed(item.position, fault, tries_left, probe)
                 return fault
             if fault.kind == "throttled":
                 if search:
