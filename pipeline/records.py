@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import date
 from enum import Enum
-from operator import itemgetter
 
 from msgspec import Struct
 
@@ -17,7 +16,6 @@ SupportRow = tuple[int, int | None, int | None, int | None, str | None, str]
 """support_index, chunk_index, start_char, end_char, text, placement"""
 Citation = tuple[int | None, int | None, str | None, str, Sequence[int | None]]
 """start_char, end_char, text, placement, and the chunk_index of each of the claim's rows in `supports`"""
-_CITED_TEXT = itemgetter(2)
 
 
 class Action(Enum):
@@ -56,9 +54,9 @@ class Candidate(Struct, gc=False):
     search_suggestions: str | None = None
 
     def size(self) -> int:
-        """About how many bytes it takes in a table."""
-        characters = len(self.text) + sum(map(len, filter(None, map(_CITED_TEXT, self.citations))))
-        return 2 * characters + len(self.search_suggestions or "") + 300 * len(self.chunks) + 100 * len(self.citations)
+        """About how many bytes it takes in the tables, where a claim has a row for each of its sources."""
+        supports = sum([(len(text or "") + 50) * len(indices) for _, _, text, _, indices in self.citations])
+        return 2 * (len(self.text) + supports) + len(self.search_suggestions or "") + 300 * len(self.chunks)
 
     def status(self, with_search: bool) -> str:
         if self.blocked:

@@ -177,3 +177,17 @@ def test_every_recording_goes_through_and_is_placed_right(world, samples):
         assert answer[start:end] == text == said["text"]
     empty = "status IN ('grounded', 'ungrounded', 'fallback') AND coalesce(trim(answer), '') = ''"
     assert world.sql(f"SELECT count(*) FROM answers WHERE status = 'pending' OR {empty}") == [(0,)]
+
+
+def test_claims_with_many_sources_are_written_in_row_groups_of_bounded_size(world):
+    claims = [f"Claim {n} {'x' * 500}." for n in range(40)]
+    text, chunks = " ".join(claims), [{"web": {"uri": REDIRECT, "title": "uefa.com"}}] * 20
+    segments = [segment(claim, text.index(claim), text.index(claim) + len(claim)) for claim in claims]
+    response = body([text], segments, list(range(20)), chunks)
+    world.scenario.script = lambda _: web.Response(body=response, content_type="application/json")
+    world.run(100)
+    [(largest, rows)] = world.sql(
+        f"""SELECT max(row_group_num_rows), sum(row_group_num_rows)
+        FROM parquet_metadata('{world.store}/supports/*/*') WHERE column_id = 0"""
+    )
+    assert (rows, largest * 500 < 24 * 2**20) == (80_000, True)
