@@ -108,6 +108,7 @@ async def rerun(
         engines = {number: _redirected(engine, changes) for number, engine in ledger.engines().items()}
         await _check(found, info.settings, [engines[number] for number in todo.by_engine])
         with ledger.transaction():
+            todo.begin()
             ledger.save_info(info)
             for number, engine in engines.items():
                 ledger.save_engine(number, engine)

@@ -272,6 +272,14 @@ def test_a_chosen_rerun_that_was_cut_short_asks_only_the_rest(world):
     assert world.rerun(where="position < 8").asked == 8
 
 
+def test_a_chosen_rerun_that_was_refused_leaves_no_trace(world):
+    world.run(4)
+    with pytest.raises(InputError, match="NO_SUCH_KEY"):
+        world.rerun(where="position < 3", key_env="NO_SUCH_KEY")
+    assert world.rerun(status="grounded").asked == 4
+    assert world.rerun(where="position < 3").asked == 3
+
+
 def test_unlisting_a_few_answers_is_announced(world, caplog):
     caplog.set_level("INFO")
     world.run(3)

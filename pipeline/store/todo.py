@@ -37,8 +37,8 @@ class Todo:
     ) -> None:
         """Chooses the listed items with these statuses, and only those in the temporary table `among`, if given.
 
-        A named `choice` may hold items that are answered already. It stays open until `finish`, and meanwhile
-        leaves out those that have been answered anew.
+        A named `choice` may hold items that are answered already. It is open from `begin` until `finish`, and
+        meanwhile leaves out those that have been answered anew.
         """
         self._ledger = ledger
         self._choice = choice and f"choice {choice}"
@@ -56,8 +56,12 @@ class Todo:
                 WHERE listed AND status IN ({marks}) {narrowed}""",
                 [*statuses, *statuses],
             )
-            if self._choice:
-                self._resume_choice(self._choice)
+            if (since := ledger.get(self._choice) if self._choice else None) is not None:
+                db.execute(
+                    """DELETE FROM todo WHERE position IN
+                    (SELECT position FROM attempts WHERE rowid > ? AND purpose = 'answer' AND error_kind IS NULL)""",
+                    (since,),
+                )
         self.by_engine: dict[int, int] = dict(db.execute("SELECT engine, count(*) FROM todo GROUP BY 1"))
         self.by_shard: dict[int, int] = dict(
             db.execute(f"SELECT position / {SHARD_SIZE}, count(*) FROM todo GROUP BY 1")
@@ -69,16 +73,10 @@ class Todo:
         ledger.db.executemany("INSERT OR IGNORE INTO chosen VALUES (?)", ((position,) for position in positions))
         return cls(ledger, statuses, "chosen", choice)
 
-    def _resume_choice(self, key: str) -> None:
-        ledger = self._ledger
-        if (since := ledger.get(key)) is None:
-            ledger.put(key, ledger.one("SELECT coalesce(max(rowid), 0) FROM attempts"))
-        else:
-            ledger.db.execute(
-                """DELETE FROM todo WHERE position IN
-                (SELECT position FROM attempts WHERE rowid > ? AND purpose = 'answer' AND error_kind IS NULL)""",
-                (since,),
-            )
+    def begin(self) -> None:
+        if self._choice:
+            query = "INSERT OR IGNORE INTO meta SELECT ?, coalesce(max(rowid), 0) FROM attempts"
+            self._ledger.db.execute(query, (self._choice,))
 
     def finish(self) -> None:
         self._ledger.db.execute("DELETE FROM meta WHERE key = ?", (self._choice,))
