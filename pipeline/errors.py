@@ -22,3 +22,10 @@ class StoreError(CitewellError):
     """The store cannot be written, usually because the disk is full."""
 
     exit_code = 4
+
+
+def missing_extra(what: str, extra: str) -> InputError:
+    return InputError(
+        f'{what} needs the {extra} extra. In Citewell\'s folder, run: uv tool install ".[{extra}]" '
+        "(or `pipx install --force`, or `pip install`: whichever installed Citewell)."
+    )

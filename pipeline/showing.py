@@ -29,9 +29,8 @@ class Shown:
 
 def show(answer_id: str, *, store: Where = None) -> Shown:
     found = open_store(store)
-    unknown = InputError(
-        f"{found.path} has no answer {answer_id!r}. `citewell sql 'SELECT answer_id FROM answers'` lists ids."
-    )
+    listing = found.command("sql", "SELECT answer_id FROM answers")
+    unknown = InputError(f"{found.path} has no answer {answer_id!r}. {listing} lists ids.")
     parts = re.fullmatch(r"([^:]+):(\d{1,12}):(\d{1,9})(?::(\d{1,4}))?", answer_id.strip())
     if not parts or parts[1] not in found.run_ids():
         raise unknown

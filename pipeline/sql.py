@@ -9,7 +9,7 @@ import duckdb
 from pipeline.errors import InputError
 from pipeline.opening import Where, locate_runs, open_store
 from pipeline.store.layout import Store
-from pipeline.store.query import REBUILD, open_tables
+from pipeline.store.query import open_tables, rebuild_hint
 from pipeline.views import add_views
 
 
@@ -36,8 +36,8 @@ def querying(store: Store, query: str, run_ids: Collection[str] | None = None) -
             yield connection
         except duckdb.Error as error:
             damaged = os.fspath(store.path) in str(error) and ".parquet" in str(error)
-            hint = REBUILD if damaged else "`citewell sql 'SHOW TABLES'` lists the tables and views."
-            raise InputError(f"{error}\n{hint}") from error
+            listing = f"{store.command('sql', 'SHOW TABLES')} lists the tables and views."
+            raise InputError(f"{error}\n{rebuild_hint(store) if damaged else listing}") from error
 
 
 def positions_where(store: Store, run_id: str, condition: str) -> list[int]:

@@ -7,6 +7,8 @@ import os
 import pty
 import shlex
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from aiohttp import web
@@ -50,6 +52,28 @@ def test_after_a_budget_stop_the_printed_command_goes_further(tmp_path):
         done = citewell("run", "q.txt", "--base-url", simulator.url, "--budget", "0.2", cwd=tmp_path)
         again = citewell(*shlex.split(done.stderr.rpartition("To continue: citewell ")[2]), cwd=tmp_path)
     assert (done.returncode, again.returncode, len(simulator.requests)) == (4, 0, 20)
+    assert done.stderr.rpartition("To continue")[2].count("--budget") == 1
+
+
+@pytest.mark.parametrize(
+    "wrong", [("show", "nope"), ("status", "nope"), ("sql", "FROM nope"), ("sql", "FROM supports")]
+)
+def test_a_suggested_command_means_the_same_store(world, tmp_path, wrong):
+    world.run(1)
+    if "FROM supports" in wrong:
+        (world.store / "supports/questions/part-00000.parquet").write_text("junk")
+    refused = citewell(*wrong, "--store", world.store)
+    suggested = shlex.split(refused.stderr.rpartition("`citewell ")[2].partition("`")[0])
+    assert (refused.returncode, citewell(*suggested, cwd=tmp_path).returncode) == (2, 0)
+    assert world.sql("SELECT count(*) > 0 FROM supports") == [(True,)]
+
+
+def test_off_the_path_the_suggested_command_still_runs():
+    script = Path(sys.executable).with_name("citewell")
+    with subprocess.Popen([script, "simulate"], env={"PATH": "/nowhere"}, stdout=subprocess.PIPE, text=True) as server:
+        _, suggestion = server.stdout.readline(), server.stdout.readline()
+        server.terminate()
+    assert shlex.split(suggestion)[1:3] == [str(script), "run"]
 
 
 def test_queries_as_people_type_them(world):

@@ -137,5 +137,5 @@ def test_a_delivery_that_cannot_work_is_refused_without_showing_it(monkeypatch, 
 def test_a_missing_extra_gives_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "apprise", None)
     check_delivery(Job())
-    with pytest.raises(InputError, match=r'pip install "\.\[notify\]"'):
+    with pytest.raises(InputError, match=r'uv tool install "\.\[notify\]"'):
         check_delivery(Job(notify_env="NOTIFY"))

@@ -157,5 +157,5 @@ def test_unusable_credentials_name_the_cure(key_file, content):
 def test_the_missing_extra_names_its_command(monkeypatch):
     monkeypatch.delitem(sys.modules, "pipeline.providers.google_login", raising=False)
     monkeypatch.setitem(sys.modules, "google.auth", None)
-    with pytest.raises(InputError, match=r'pip install "\.\[vertex\]"'):
+    with pytest.raises(InputError, match=r'uv tool install "\.\[vertex\]"'):
         VERTEX.login(engine(project="p"))

@@ -1,6 +1,5 @@
 """The commands that send requests, or serve them."""
 
-import shlex
 import sys
 from collections.abc import Callable, Coroutine
 from pathlib import Path
@@ -10,7 +9,7 @@ import click
 
 import pipeline
 from pipeline.cli import options
-from pipeline.cli.output import say, say_all, tell, unfailing
+from pipeline.cli.output import command, say, say_all, tell, unfailing
 from pipeline.errors import InputError, StoreError
 
 if TYPE_CHECKING:
@@ -84,7 +83,10 @@ def _watch(
 
     def advise(run_id: str, resume: bool, *more: str) -> None:
         arguments = (resume and again(run_id)) or ["rerun", run_id, "--store", str(Store(store()).path)]
-        tell(f"To continue: citewell {shlex.join([*arguments, *more])}")
+        if "--budget" in more and "--budget" in arguments:
+            at = arguments.index("--budget")
+            del arguments[at : at + 2]
+        tell(f"To continue: {command(*arguments, *more)}")
 
     watcher = Watcher(quiet)
     try:
@@ -145,7 +147,7 @@ def demo(store: str) -> None:
     from pipeline.demo import demo
 
     result = asyncio.run(demo(Path(store), say))
-    say(f"\nTry: citewell status --store {shlex.quote(store)}\nOpen the simulated digest: {result.digest}")
+    say(f"\nTry: {command('status', '--store', store)}\nOpen the simulated digest: {result.digest}")
 
 
 @click.command()
@@ -167,7 +169,8 @@ def simulate(port: int, **scenario: Any) -> None:
     async def serve() -> None:
         async with Simulator(Scenario(**scenario), port, keep_requests=False) as simulator:
             say(f"The simulator is at {simulator.url}. Its news is fictional. Ctrl-C stops it. Try:")
-            say(f"CITEWELL_API_KEY=simulated citewell run LIST --base-url {simulator.url} --store data/rehearsal")
+            rehearsal = command("run", "LIST", "--base-url", simulator.url, "--store", "data/rehearsal")
+            say(f"CITEWELL_API_KEY=simulated {rehearsal}")
             sys.stdout.flush()
             await asyncio.Future()
 

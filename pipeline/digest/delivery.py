@@ -20,7 +20,7 @@ from msgspec import Struct
 from pipeline.digest import render
 from pipeline.digest.edition import Edition, read_edition
 from pipeline.digest.markup import inert
-from pipeline.errors import InputError
+from pipeline.errors import InputError, missing_extra
 from pipeline.settings import Job
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.summary import Summary
@@ -102,9 +102,7 @@ def _targets(variable: str) -> dict[str, "NotifyBase"]:
         from apprise import Apprise
         from apprise.utils.parse import parse_urls
     except ImportError as error:
-        raise InputError(
-            '`notify_env` needs the notify extra. In Citewell\'s folder, run: pip install ".[notify]"'
-        ) from error
+        raise missing_extra("`notify_env`", "notify") from error
     urls = parse_urls(os.environ.get(variable, "").strip())  # type: ignore[no-untyped-call]
     if not urls:
         raise InputError(f"`notify_env` names {variable}, which is empty. Set it to one or more Apprise URLs.")

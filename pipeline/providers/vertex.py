@@ -4,7 +4,7 @@ import re
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from pipeline.errors import InputError
+from pipeline.errors import InputError, missing_extra
 from pipeline.providers.base import Ask, Login
 from pipeline.providers.gemini import Gemini
 from pipeline.settings import Engine
@@ -52,7 +52,7 @@ class Vertex(Gemini):
         try:
             from pipeline.providers.google_login import GoogleLogin
         except ImportError as error:
-            raise InputError(f'{engine.label}: a project needs google-auth. Run: pip install ".[vertex]"') from error
+            raise missing_extra(f"{engine.label}: a project", "vertex") from error
         return GoogleLogin()
 
 

@@ -23,14 +23,14 @@ def earlier_run_ids(job: str, day: date) -> Iterator[tuple[date, str]]:
         yield earlier, f"{job}-{earlier}"
 
 
-def _claims(part: str) -> Iterable[tuple[str, str, str, int]]:
+def _claims(store: Store, part: str) -> Iterable[tuple[str, str, str, int]]:
     from pyarrow.parquet import ParquetFile
 
     try:
         with ParquetFile(part) as file:
             table = file.read(["question", "text", "context", "first_seen"], use_threads=False)
     except (OSError, ValueError):
-        log.warning("%s cannot be read, so its news may show again. `citewell rebuild` mends it.", part)
+        log.warning("%s cannot be read, so its news may show again. %s mends it.", part, store.command("rebuild"))
         return ()
     *texts, first_seen = (column.to_pylist() for column in table.columns)
     return zip(*texts, map(date.toordinal, first_seen), strict=True)
@@ -44,7 +44,7 @@ class RecentClaims:
         self._db.execute("CREATE TABLE claims (question, text, context, first_seen, seen)")
         for day, run_id in earlier_run_ids(run.job, run.run_date):
             for part in store.parts("claims", run_id):
-                self._db.executemany(f"INSERT INTO claims VALUES (?, ?, ?, ?, {day.toordinal()})", _claims(part))
+                self._db.executemany(f"INSERT INTO claims VALUES (?, ?, ?, ?, {day.toordinal()})", _claims(store, part))
         self._db.execute("CREATE INDEX of_question ON claims (question)")
 
     def close(self) -> None:

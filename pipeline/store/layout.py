@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import re
+import shlex
 import sqlite3
 import unicodedata
 from collections.abc import Iterator
@@ -85,6 +86,10 @@ class Store:
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise InputError(f"{self.path} is not a readable store ({error}). Name another with --store.") from error
         return facts
+
+    def command(self, *arguments: str) -> str:
+        """A command to suggest, which means this store from any folder."""
+        return f"`citewell {shlex.join([*arguments, '--store', str(self.path)])}`"
 
     def must_exist(self) -> "Store":
         if not self._marker.exists():

@@ -15,7 +15,9 @@ from pipeline.errors import InputError
 from pipeline.store.layout import Store
 from pipeline.store.tables import TABLES
 
-REBUILD = "`citewell rebuild` writes the tables again from the ledgers."
+
+def rebuild_hint(store: Store) -> str:
+    return f"{store.command('rebuild')} writes the tables again from the ledgers."
 
 
 def open_tables(store: Store, run_ids: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
@@ -38,7 +40,7 @@ def open_tables(store: Store, run_ids: Collection[str] | None = None) -> duckdb.
         try:
             connection.execute(f"CREATE VIEW {table} AS SELECT {source}")
         except duckdb.Error as error:
-            raise InputError(f"The table {table} cannot be read: {error}\n{REBUILD}") from error
+            raise InputError(f"The table {table} cannot be read: {error}\n{rebuild_hint(store)}") from error
     return connection
 
 
@@ -58,8 +60,9 @@ def _snapshot(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack)
         cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
         cleanup.enter_context(FileLock(Path(folder, "lock"), thread_local=False))
         for table in TABLES:
-            for number, part in enumerate(_parts(store, table, run_ids)):
-                files[table].append(f"{folder}/{table}-{number}.parquet")
+            for part in _parts(store, table, run_ids):
+                # Named after its table, run and file, which DuckDB's errors then show.
+                files[table].append(f"{folder}/{'.'.join(Path(part).parts[-3:])}")
                 os.link(part, files[table][-1])
     return files
 

@@ -129,7 +129,7 @@ def find_runs(store: Store, name: str) -> list[Summary]:
     alike = {run_id for run_id in store.run_ids() + lost if run_id == name or run_id.startswith(wanted)}
     found = [each for each in read_summaries(store, alike) if each.run_id in (name, wanted) or each.info.job == wanted]
     if not found:
-        raise InputError(f"{store.path} has no run or job named {name!r}. `citewell status` lists them.")
+        raise InputError(f"{store.path} has no run or job named {name!r}. {store.command('status')} lists them.")
     return found
 
 

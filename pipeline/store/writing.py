@@ -21,7 +21,7 @@ def locked(store: Store, run_id: str) -> Iterator[None]:
             # `status` holds this lock for an instant to see whether the run is running.
             lock = try_lock(store, f"{run_id}.run", 0.2)
             if lock is None:
-                raise InputError(f"Run {run_id} is already running. `citewell status` shows how far it is.")
+                raise InputError(f"Run {run_id} is already running. {store.command('status')} shows how far it is.")
             held.callback(lock.release)
             held.enter_context(store.lock(f"{run_id}.write"))
         yield
