@@ -1,5 +1,6 @@
 """A table's rows on their way to a Parquet file, always with the table's one schema."""
 
+import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cache
@@ -44,10 +45,10 @@ class Rows:
             self._packed.append(pa.array(self.rows, self._shape))
             self.rows.clear()
 
-    def take(self) -> list[pa.StructArray]:
-        """Hands over the rows so far."""
+    def take(self, most: int = sys.maxsize) -> list[pa.StructArray]:
+        """Hands over the rows so far, or the first `most` packs of them."""
         self.pack()
-        packed, self._packed = self._packed, []
+        packed, self._packed = self._packed[:most], self._packed[most:]
         return packed
 
 

@@ -86,7 +86,8 @@ class Shard:
     def _write_group(self, parts: dict[str, Part]) -> None:
         for name, rows in self._flat.items():
             parts[name].write_rows(rows)
-        if packed := self._nested.take():
+        # Spreading copies the text twice, so the answers that were kept are taken a row group at a time.
+        while packed := self._nested.take(_ROW_GROUP_SIZE // _PACK_SIZE):
             for name, columns in unnest(pa.concat_arrays(packed)).items():
                 parts[name].write([columns])
 
