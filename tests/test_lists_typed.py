@@ -6,6 +6,7 @@ import decimal
 import json
 import lzma
 import re
+import sys
 import zipfile
 
 import openpyxl
@@ -66,7 +67,8 @@ def test_json_values_are_kept_and_always_encodable(tmp_path):
         ('[{"company": "3M"}]', "--template"),
         ('{"a": ["x"], "b": ["y"]}', "several lists: 'a', 'b'"),
         ("[]", "no questions"),
-        ("[" * 500_000, "nested too deeply"),
+        # Later versions of Python parse deeper.
+        ("[" * (5000 if sys.version_info < (3, 12) else 500_000), "nested too deeply"),
     ],
     ids=lambda value: value[:30],
 )
