@@ -1,6 +1,8 @@
 """Small helpers for text that people read."""
 
 import re
+import shlex
+import sys
 
 # C0 and C1 controls start terminal escapes; the bidirectional overrides reorder what is shown.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -16,6 +18,14 @@ def printable(text: str) -> str:
 def defused(text: str) -> str:
     """CSV cannot mark a cell as text, so one that a spreadsheet would run gets an apostrophe in front."""
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def command(*arguments: str) -> str:
+    """A command to suggest. Under make or cron `citewell` is not on the path, so it is named as it was started."""
+    from shutil import which
+
+    off_path = sys.argv[0].endswith("citewell") and not which("citewell")
+    return shlex.join([sys.argv[0] if off_path else "citewell", *arguments])
 
 
 def one_line(text: str, limit: int) -> str:

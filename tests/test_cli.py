@@ -68,12 +68,16 @@ def test_a_suggested_command_means_the_same_store(world, tmp_path, wrong):
     assert world.sql("SELECT count(*) > 0 FROM supports") == [(True,)]
 
 
-def test_off_the_path_the_suggested_command_still_runs():
+def test_off_the_path_the_suggested_command_still_runs(world):
     script = Path(sys.executable).with_name("citewell")
     with subprocess.Popen([script, "simulate"], env={"PATH": "/nowhere"}, stdout=subprocess.PIPE, text=True) as server:
         _, suggestion = server.stdout.readline(), server.stdout.readline()
         server.terminate()
     assert shlex.split(suggestion)[1:3] == [str(script), "run"]
+    world.run(1)
+    arguments = [script, "status", "nope", "--store", world.store]
+    refused = subprocess.run(arguments, env={"PATH": "/nowhere"}, capture_output=True, text=True, check=False)
+    assert shlex.split(refused.stderr.split("`")[1]) == [str(script), "status", "--store", str(world.store)]
 
 
 def test_queries_as_people_type_them(world):

@@ -9,8 +9,9 @@ import click
 
 import pipeline
 from pipeline.cli import options
-from pipeline.cli.output import command, say, say_all, tell, unfailing
+from pipeline.cli.output import say, say_all, tell, unfailing
 from pipeline.errors import InputError, StoreError
+from pipeline.text import command
 
 if TYPE_CHECKING:
     from pipeline import Result

@@ -2,8 +2,6 @@
 
 import os
 import re
-import shlex
-import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -38,12 +36,6 @@ def say_all(lines: Iterable[str]) -> None:
 def tell(text: str) -> None:
     with unfailing(sys.stderr):
         print(printable(text), file=sys.stderr)
-
-
-def command(*arguments: str) -> str:
-    """A command to suggest. Under make or cron `citewell` is not on the path, so it is named as it was started."""
-    off_path = sys.argv[0].endswith("citewell") and not shutil.which("citewell")
-    return shlex.join([sys.argv[0] if off_path else "citewell", *arguments])
 
 
 def safe_json(data: bytes) -> str:

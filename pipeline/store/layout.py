@@ -12,7 +12,6 @@ import hashlib
 import json
 import os
 import re
-import shlex
 import sqlite3
 import unicodedata
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline.errors import InputError, StoreError
+from pipeline.text import command
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
@@ -89,7 +89,7 @@ class Store:
 
     def command(self, *arguments: str) -> str:
         """A command to suggest, which means this store from any folder."""
-        return f"`citewell {shlex.join([*arguments, '--store', str(self.path)])}`"
+        return f"`{command(*arguments, '--store', str(self.path))}`"
 
     def must_exist(self) -> "Store":
         if not self._marker.exists():

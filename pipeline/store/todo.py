@@ -56,7 +56,7 @@ class Todo:
                 WHERE listed AND status IN ({marks}) {narrowed}""",
                 [*statuses, *statuses],
             )
-            if (since := ledger.get(self._choice) if self._choice else None) is not None:
+            if self._choice and (since := ledger.get(self._choice)) is not None:
                 db.execute(
                     """DELETE FROM todo WHERE position IN
                     (SELECT position FROM attempts WHERE rowid > ? AND purpose = 'answer' AND error_kind IS NULL)""",
