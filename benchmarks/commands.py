@@ -11,9 +11,9 @@ import pipeline
 from benchmarks.timing import citewell, measure, median, report, run_list, scratch, write_list
 from benchmarks.views import time_view
 from benchmarks.workload import serving
-from pipeline.settings import MOST_DIGEST_ITEMS
+from pipeline.core.settings import MOST_DIGEST_ITEMS
+from pipeline.outputs.views import definitions
 from pipeline.store.layout import Store
-from pipeline.views import definitions
 
 _LAST_DAY = date(2026, 12, 31)
 _STORES = ["One run of 200", "365 runs of 200", "One run of 100,000"]

@@ -20,9 +20,9 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pipeline.digest import render
-from pipeline.digest.folder import Entry
-from pipeline.settings import Job, RunInfo
+from pipeline.core.settings import Job, RunInfo
+from pipeline.outputs.digest import render
+from pipeline.outputs.digest.folder import Entry
 from pipeline.store.layout import Store
 from pipeline.store.parquet import schema
 from pipeline.store.summary import Summary, count_statuses, read_summaries
@@ -34,7 +34,7 @@ _SENTENCES, _SOURCES = 15, 10
 _COMMAND = """
 import sys
 from pathlib import Path
-from pipeline.digest import write_digest
+from pipeline.outputs.digest import write_digest
 from pipeline.store.layout import Store
 from pipeline.store.summary import find_run
 store = Store(sys.argv[1])

@@ -5,7 +5,7 @@ import datetime
 from collections import defaultdict
 from pathlib import Path
 
-from pipeline.novelty import History
+from pipeline.grounding.novelty import History
 
 PAIRS = Path(__file__).parent.parent / "tests" / "data" / "novelty_unseen.tsv"
 TODAY = datetime.date(2026, 6, 2)

@@ -9,12 +9,12 @@ from pathlib import Path
 import duckdb
 import msgspec
 
-from pipeline.settings import Job, RunInfo
+from pipeline.core.settings import Job, RunInfo
+from pipeline.outputs.views import add_views, definitions
 from pipeline.store.layout import Store
 from pipeline.store.query import open_tables
 from pipeline.store.summary import Summary, count_statuses
 from pipeline.store.tables import SHARD_SIZE, TABLES
-from pipeline.views import add_views, definitions
 
 FIRST_DAY = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 

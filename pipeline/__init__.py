@@ -4,28 +4,38 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.errors import CitewellError, InputError, StoreError
-    from pipeline.preflight import check, preview
-    from pipeline.reports import coverage_report, export_run, status, write_digest
-    from pipeline.running import Result, rerun, run
+    from pipeline.api.check import check
+    from pipeline.api.coverage import coverage_report
+    from pipeline.api.digest import write_digest
+    from pipeline.api.export import export_run
+    from pipeline.api.preview import preview
+    from pipeline.api.purge import purge
+    from pipeline.api.rebuild import rebuild
+    from pipeline.api.run import Result, rerun, run
+    from pipeline.api.show import show
+    from pipeline.api.sql import connect
+    from pipeline.api.status import status
+    from pipeline.core.errors import CitewellError, InputError, StoreError
+    from pipeline.core.settings import Job
     from pipeline.sending.runner import Progress
-    from pipeline.settings import Job
-    from pipeline.showing import show
-    from pipeline.sql import connect
     from pipeline.store.summary import Summary
-    from pipeline.upkeep import purge, rebuild
 
 _HOMES = {
-    "errors": ("CitewellError", "InputError", "StoreError"),
-    "preflight": ("check", "preview"),
-    "reports": ("coverage_report", "export_run", "status", "write_digest"),
-    "running": ("Result", "rerun", "run"),
+    "api.check": ("check",),
+    "api.coverage": ("coverage_report",),
+    "api.digest": ("write_digest",),
+    "api.export": ("export_run",),
+    "api.preview": ("preview",),
+    "api.purge": ("purge",),
+    "api.rebuild": ("rebuild",),
+    "api.run": ("Result", "rerun", "run"),
+    "api.show": ("show",),
+    "api.sql": ("connect",),
+    "api.status": ("status",),
+    "core.errors": ("CitewellError", "InputError", "StoreError"),
+    "core.settings": ("Job",),
     "sending.runner": ("Progress",),
-    "settings": ("Job",),
-    "showing": ("show",),
-    "sql": ("connect",),
     "store.summary": ("Summary",),
-    "upkeep": ("purge", "rebuild"),
 }
 
 __all__ = [

@@ -116,8 +116,8 @@ def number_of(seen):
 
 
 def sql(store, query):
-    from pipeline.opening import open_store
-    from pipeline.sql import querying
+    from pipeline.api.opening import open_store
+    from pipeline.api.sql import querying
 
     with querying(open_store(store), query) as connection:
         return connection.sql(query).fetchall()

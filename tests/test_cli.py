@@ -14,8 +14,8 @@ import pytest
 from aiohttp import web
 
 from pipeline import InputError
-from pipeline.engines import engines_of
-from pipeline.job import load_job
+from pipeline.jobs.engines import engines_of
+from pipeline.jobs.job import load_job
 from pipeline.simulator import Scenario
 from pipeline.store.layout import Store
 from tests.support import citewell, command, number_of, serving, write_list

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pytest import approx
 
-from pipeline.coverage import charts, measure, summary_text, write_report
-from pipeline.coverage.categories import OTHER, Categories
-from pipeline.coverage.wording import percent
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.outputs.coverage import charts, measure, summary_text, write_report
+from pipeline.outputs.coverage.categories import OTHER, Categories
+from pipeline.outputs.coverage.wording import percent
 from pipeline.store.layout import Store
 from tests.test_views import PAPER, answer, publish
 

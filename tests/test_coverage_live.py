@@ -3,12 +3,12 @@
 import duckdb
 from pytest import approx
 
-from pipeline.coverage import measure, summary_text
-from pipeline.export import export
-from pipeline.reports import coverage_report, write_digest
+from pipeline import coverage_report, write_digest
+from pipeline.outputs.coverage import measure, summary_text
+from pipeline.outputs.export import export
+from pipeline.outputs.views import script
 from pipeline.store.layout import Store
 from pipeline.store.summary import find_run
-from pipeline.views import script
 from tests.test_digest import job_file
 from tests.test_export import read
 

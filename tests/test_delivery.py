@@ -14,11 +14,11 @@ from aiosmtpd.controller import Controller
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.digest import check_delivery, deliver
-from pipeline.digest.delivery import _size, _split, messages
-from pipeline.digest.edition import read_edition
-from pipeline.errors import InputError
-from pipeline.settings import Job
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Job
+from pipeline.outputs.digest import check_delivery, deliver
+from pipeline.outputs.digest.delivery import _size, _split, messages
+from pipeline.outputs.digest.edition import read_edition
 from pipeline.store.layout import Store
 from tests.test_digest import job_file, reply
 

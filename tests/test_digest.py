@@ -10,8 +10,8 @@ from xml.etree import ElementTree
 import pytest
 from aiohttp import web
 
-from pipeline.digest import remove_pages, write_digest
-from pipeline.digest.words import Words
+from pipeline.outputs.digest import remove_pages, write_digest
+from pipeline.outputs.digest.words import Words
 from pipeline.store.layout import Store
 
 ATOM = {"": "http://www.w3.org/2005/Atom"}

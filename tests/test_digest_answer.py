@@ -10,15 +10,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from pipeline.digest.answer import Claim, compose, web_address
-from pipeline.digest.blocks import ADDRESS, CODE, leaves, parse
-from pipeline.digest.markup import HtmlWriter, MarkdownWriter, TextWriter, escape_markdown
-from pipeline.digest.words import Words
+from pipeline.core.records import Candidate
 from pipeline.grounding.markers import infer, page_key
+from pipeline.grounding.novelty import split_claims
 from pipeline.grounding.rows import link
-from pipeline.novelty import split_claims
+from pipeline.outputs.digest.answer import Claim, compose, web_address
+from pipeline.outputs.digest.blocks import ADDRESS, CODE, leaves, parse
+from pipeline.outputs.digest.markup import HtmlWriter, MarkdownWriter, TextWriter, escape_markdown
+from pipeline.outputs.digest.words import Words
 from pipeline.providers import provider
-from pipeline.records import Candidate
 from tests.support import support_rows
 
 DAY = date(2026, 3, 1)

@@ -6,12 +6,12 @@ from aiohttp import web
 
 import pipeline
 from pipeline import InputError
-from pipeline.engines import engines_of
-from pipeline.job import load_job
+from pipeline.core.settings import Engine
+from pipeline.jobs.engines import engines_of
+from pipeline.jobs.job import load_job
 from pipeline.providers import provider
 from pipeline.sending.endpoint import resolve, resolve_all
 from pipeline.sending.transport import Transport, new_session
-from pipeline.settings import Engine
 from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger
 from tests.support import KEY, number_of

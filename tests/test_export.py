@@ -14,10 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from python_calamine import CalamineWorkbook
 
-from pipeline import export as exporting
-from pipeline.errors import InputError
-from pipeline.export import CONTINUED, export
-from pipeline.settings import Questions
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Questions
+from pipeline.outputs import export as exporting
+from pipeline.outputs.export import CONTINUED, export
 from pipeline.store.layout import Store
 from tests.test_views import PAPER, answer, publish
 

@@ -8,11 +8,11 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.prices import Prices
+from pipeline.core.records import Action, Reply
+from pipeline.core.settings import Price
 from pipeline.providers.faults import CURES, classify, fault
-from pipeline.records import Action, Reply
+from pipeline.providers.prices import Prices
 from pipeline.sending.stops import daily_reset
-from pipeline.settings import Price
 from tests.support import number_of
 
 RECORDED = {

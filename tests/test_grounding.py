@@ -8,11 +8,11 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pipeline.core.records import Candidate
 from pipeline.grounding.placement import unplaced
 from pipeline.grounding.rows import link
 from pipeline.grounding.sources import locate
 from pipeline.providers.gemini_reply import read_reply
-from pipeline.records import Candidate
 from pipeline.store.unnest import NESTED, unnest
 from tests.support import number_of, support_rows
 

@@ -12,8 +12,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.errors import InputError
-from pipeline.lists import Row, Template, limits, read_list
+from pipeline.core.errors import InputError
+from pipeline.jobs.lists import Row, Template, limits, read_list
 
 A, B = "Who owns Nestlé, and since when?", 'Who directed "Jaws"?'
 QA, QB = f'"{A}"', '"Who directed ""Jaws""?"'
@@ -296,7 +296,7 @@ def test_memory_does_not_grow_with_the_list(read, row):
 
 
 def test_importing_loads_no_heavy_library():
-    code = "import sys, pipeline.lists; print({'chardet', 'pyarrow', 'python_calamine'} & set(sys.modules))"
+    code = "import sys, pipeline.jobs.lists; print({'chardet', 'pyarrow', 'python_calamine'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 

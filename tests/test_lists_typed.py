@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from pipeline.errors import InputError
-from pipeline.lists import Row, read_list
+from pipeline.core.errors import InputError
+from pipeline.jobs.lists import Row, read_list
 
 
 def from_json(tmp_path, content, name="a.json", **options):

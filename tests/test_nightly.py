@@ -7,7 +7,7 @@ from aiohttp import web
 
 import pipeline
 from pipeline import InputError, Job
-from pipeline.schedule import new_run
+from pipeline.jobs.period import new_run
 from pipeline.store.layout import Store
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.novelty import History, split_claims
+from pipeline.grounding.novelty import History, split_claims
 
 TUESDAY = date(2026, 6, 2)
 with (Path(__file__).parent / "data" / "novelty_pairs.tsv").open(encoding="utf-8", newline="") as file:

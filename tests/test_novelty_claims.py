@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.novelty import split_claims
+from pipeline.grounding.novelty import split_claims
 
 
 def texts(answer, spans=()):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from multidict import CIMultiDict
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Engine
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
-from pipeline.settings import Engine
 from tests.support import support_rows
 
 A, B = "https://a.example/x", "https://b.example/y"

@@ -13,10 +13,10 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 import pipeline
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Engine
 from pipeline.providers import provider
 from pipeline.providers.base import Ask, LoginError
-from pipeline.settings import Engine
 from pipeline.simulator import Scenario, Simulator
 from tests.support import write_list
 

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import pipeline
 from pipeline import InputError
-from pipeline.engines import identity
-from pipeline.plan import item_id
-from pipeline.settings import Engine
+from pipeline.core.settings import Engine
+from pipeline.jobs.engines import identity
+from pipeline.jobs.plan import item_id
 from pipeline.store.layout import Store, safe_name
 from pipeline.store.tables import TABLES
 from tests.support import World, assert_whole, number_of

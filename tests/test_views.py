@@ -18,12 +18,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from pipeline.settings import Job, RunInfo
+from pipeline.core.settings import Job, RunInfo
+from pipeline.outputs.views import add_views, definitions, script
 from pipeline.store.layout import Store
 from pipeline.store.query import open_tables
 from pipeline.store.summary import Summary, count_statuses
 from pipeline.store.tables import TABLES
-from pipeline.views import add_views, definitions, script
 
 DOCS = Path(__file__).parent.parent / "docs"
 VIEWS = [name for name, sql in definitions().items() if " VIEW " in sql]

@@ -6,9 +6,9 @@ import re
 import pytest
 from pytest import approx
 
+from pipeline.outputs.views import add_views
 from pipeline.store.layout import Store
 from pipeline.store.query import open_tables
-from pipeline.views import add_views
 from tests.test_views import DOCS, answer, publish
 
 PAGE = (DOCS / "recipes.md").read_text(encoding="utf-8")

@@ -7,9 +7,9 @@ import sys
 
 import click
 
-from pipeline.cli import asking, reading, upkeep
+from pipeline.cli import asking, coverage, digest, export, reading, simulate, upkeep
 from pipeline.cli.output import tell, unfailing
-from pipeline.errors import CitewellError, StoreError
+from pipeline.core.errors import CitewellError, StoreError
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -22,6 +22,8 @@ def cli() -> None:
 
 
 for command in (*asking.COMMANDS, *reading.COMMANDS, *upkeep.COMMANDS):
+    cli.add_command(command)
+for command in (coverage.coverage, digest.digest, export.export, simulate.simulate):
     cli.add_command(command)
 
 

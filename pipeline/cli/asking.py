@@ -1,4 +1,4 @@
-"""The commands that send requests, or serve them."""
+"""The commands that send requests."""
 
 import sys
 from collections.abc import Callable, Coroutine
@@ -10,8 +10,8 @@ import click
 import pipeline
 from pipeline.cli import options
 from pipeline.cli.output import say, say_all, tell, unfailing
-from pipeline.errors import InputError, StoreError
-from pipeline.text import command
+from pipeline.core.errors import StoreError
+from pipeline.core.text import command
 
 if TYPE_CHECKING:
     from pipeline import Result
@@ -30,7 +30,7 @@ def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
     The same command again resumes, and pays for no answer twice. LIST is text, CSV, TSV, JSON, JSON Lines, Excel
     or Parquet, or - for standard input.
     """
-    from pipeline.job import load_job
+    from pipeline.jobs.job import load_job
 
     job = load_job(source, model=list(model) or None, **given)
     if job.dry_run:
@@ -61,7 +61,7 @@ def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None
 
     It needs only the store, and never replaces an answer with a worse one.
     """
-    from pipeline.opening import locate
+    from pipeline.api.opening import locate
 
     _watch(
         lambda show: pipeline.rerun(run, store=store, on_progress=show, **given),
@@ -79,8 +79,8 @@ def _watch(
 ) -> None:
     """`again` gives the arguments that resume a run, or None if `rerun` does it."""
     from pipeline.cli.watching import Watcher
+    from pipeline.outputs.terminal import details
     from pipeline.store.layout import Store
-    from pipeline.terminal import details
 
     def advise(run_id: str, resume: bool, *more: str) -> None:
         arguments = (resume and again(run_id)) or ["rerun", run_id, "--store", str(Store(store()).path)]
@@ -145,40 +145,10 @@ def demo(store: str) -> None:
     """See the whole job run against the simulator, with no key."""
     import asyncio
 
-    from pipeline.demo import demo
+    from pipeline.api.demo import demo
 
     result = asyncio.run(demo(Path(store), say))
     say(f"\nTry: {command('status', '--store', store)}\nOpen the simulated digest: {result.digest}")
 
 
-@click.command()
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
-@click.option("--latency", type=click.FloatRange(0), default=0.3, show_default=True, help="Mean seconds for an answer.")
-@click.option("--rpm", type=click.IntRange(1), help="A quota of requests a minute.")
-@click.option("--sliding", is_flag=True, help="The quota's window slides.")
-@click.option("--capacity", type=click.IntRange(1), help="Serve this many at a time, and refuse the rest.")
-@click.option("--daily-quota", type=click.IntRange(0), help="Refuse everything after this many requests.")
-@click.option("--search-quota", type=click.IntRange(0), help="Refuse search after this many requests with it.")
-@click.option("--fault-rate", type=click.FloatRange(0, 1), default=0.0, help="The share of early tries that fail.")
-@click.option("--queries", type=click.IntRange(0, 100), default=2, show_default=True, help="Searches for an answer.")
-def simulate(port: int, **scenario: Any) -> None:
-    """Serve the simulator on this machine, for a free rehearsal."""
-    import asyncio
-
-    from pipeline.simulator import Scenario, Simulator
-
-    async def serve() -> None:
-        async with Simulator(Scenario(**scenario), port, keep_requests=False) as simulator:
-            say(f"The simulator is at {simulator.url}. Its news is fictional. Ctrl-C stops it. Try:")
-            rehearsal = command("run", "LIST", "--base-url", simulator.url, "--store", "data/rehearsal")
-            say(f"CITEWELL_API_KEY=simulated {rehearsal}")
-            sys.stdout.flush()
-            await asyncio.Future()
-
-    try:
-        asyncio.run(serve())
-    except OSError as error:
-        raise InputError(f"Cannot listen on port {port}: {error.strerror}. Choose another with --port.") from error
-
-
-COMMANDS = (demo, run, rerun, check, simulate)
+COMMANDS = (demo, run, rerun, check)

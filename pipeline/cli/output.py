@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import chain, count
 from typing import Any, TextIO
 
-from pipeline.text import defused, printable
+from pipeline.core.text import defused, printable
 
 # JSON escapes the C0 controls itself, but not these.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

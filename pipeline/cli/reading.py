@@ -1,4 +1,4 @@
-"""The commands that read a store."""
+"""The commands that read a store and print what they find."""
 
 import sys
 
@@ -7,7 +7,7 @@ import click
 import pipeline
 from pipeline.cli import options
 from pipeline.cli.output import as_json, safe_json, say, say_all, tell, write_csv, write_json
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 
 
 @click.command()
@@ -16,7 +16,7 @@ from pipeline.errors import InputError
 @click.option("--json", "for_scripts", is_flag=True, help="An array with an object for each run.")
 def status(run: str | None, store: str | None, for_scripts: bool) -> None:
     """Show the runs, or one run, with counts, causes and cost. It works during a run."""
-    from pipeline.terminal import details, runs_table
+    from pipeline.outputs.terminal import details, runs_table
 
     summaries = pipeline.status(run, store=store)
     if for_scripts:
@@ -34,7 +34,7 @@ def status(run: str | None, store: str | None, for_scripts: bool) -> None:
 @click.option("--request", is_flag=True, help="Print the request body instead.")
 def show(answer_id: str, store: str | None, raw: bool, request: bool) -> None:
     """Show one answer with its citations and attempts."""
-    from pipeline.terminal import answer
+    from pipeline.outputs.terminal import answer
 
     shown = pipeline.show(answer_id, store=store)
     if not (raw or request):
@@ -55,9 +55,9 @@ def sql(query: str, store: str | None, form: str) -> None:
     import shutil
     import signal
 
-    from pipeline.opening import open_store
-    from pipeline.sql import querying
-    from pipeline.terminal import table
+    from pipeline.api.opening import open_store
+    from pipeline.api.sql import querying
+    from pipeline.outputs.table import table
 
     # Python would see Ctrl-C only once DuckDB has finished.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -80,35 +80,4 @@ def sql(query: str, store: str | None, form: str) -> None:
             (write_csv if form == "csv" else write_json)(names, rows)
 
 
-@click.command()
-@click.argument("run", required=False)
-@options.store
-@click.option("--out", metavar="DIR", help="Default: the job's digest folder.")
-def digest(run: str | None, store: str | None, out: str | None) -> None:
-    """Write a run as a cited page, with Markdown, an index and a feed."""
-    say(str(pipeline.write_digest(run, out=out, store=store)))
-
-
-@click.command()
-@click.argument("runs", metavar="[RUN]...", nargs=-1)
-@options.store
-@click.option("--out", metavar="FILE.html", help="Write the report with charts, in place of the summary.")
-@click.option("--categories", metavar="FILE", help="A list with the columns domain and category.")
-def coverage(runs: tuple[str, ...], store: str | None, out: str | None, categories: str | None) -> None:
-    """Report which publishers the answers rest on. A job stands for all its runs."""
-    summary = pipeline.coverage_report(runs, out=out, categories=categories, store=store)
-    say(out or summary)
-
-
-@click.command()
-@click.argument("run", required=False)
-@options.store
-@click.option("--out", metavar="FILE", required=True, help="A .csv, .xlsx, .jsonl or .parquet file.")
-def export(run: str | None, store: str | None, out: str) -> None:
-    """Write the list's rows with their answers, sources and cost."""
-    from pipeline.text import counted
-
-    say(f"Wrote {counted(pipeline.export_run(run, out=out, store=store), 'row')} to {out}.")
-
-
-COMMANDS = (status, show, sql, digest, coverage, export)
+COMMANDS = (status, show, sql)

@@ -7,8 +7,8 @@ import click
 import pipeline
 from pipeline.cli import options
 from pipeline.cli.output import say, say_all
-from pipeline.errors import InputError
-from pipeline.text import counted
+from pipeline.core.errors import InputError
+from pipeline.core.text import counted
 
 
 @click.command()
@@ -26,8 +26,8 @@ def rebuild(run: str | None, store: str | None) -> None:
 @click.option("--yes", is_flag=True, help="Do not ask.")
 def purge(runs: tuple[str, ...], store: str | None, older_than: int | None, yes: bool) -> None:
     """Delete runs, by name or by age, with their ledgers, tables and digest pages."""
-    from pipeline.terminal import outcome
-    from pipeline.upkeep import plan_purge
+    from pipeline.api.purge import plan_purge
+    from pipeline.outputs.terminal import outcome
 
     doomed = plan_purge(runs, older_than, store)
     if not doomed.summaries:

@@ -11,8 +11,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from pipeline.cli.output import tell, unfailing
+from pipeline.core.text import dollars, duration, printable
 from pipeline.sending.runner import Progress
-from pipeline.text import dollars, duration, printable
 
 T = TypeVar("T")
 

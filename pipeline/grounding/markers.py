@@ -8,9 +8,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from pipeline.core.records import Citation
 from pipeline.grounding.placement import unplaced
 from pipeline.grounding.sources import locate
-from pipeline.records import Citation
 
 _NUMBERS = r"\[\^?(?P<numbers>[1-9]\d{0,2}(?:, ?[1-9]\d{0,2})*)\]"
 _TOKEN = re.compile(

@@ -6,7 +6,7 @@ A span is returned only if `answer[start:end] == text`, and only where there is 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from pipeline.records import Citation
+from pipeline.core.records import Citation
 
 # With url_context, offsets have been recorded one byte too high.
 _DRIFT_BYTES = 2

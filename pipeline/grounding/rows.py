@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import date
 from itertools import chain
 
+from pipeline.core.records import Candidate, Citation
 from pipeline.grounding.sources import locate
-from pipeline.records import Candidate, Citation
 
 Source = tuple[str, str | None, str | None, str | None, date | None]
 """kind, uri, title, domain (as the provider gave it), published_on"""

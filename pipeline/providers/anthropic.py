@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from pipeline.core.records import Candidate, Citation, Reply
+from pipeline.core.settings import Engine
 from pipeline.grounding.placement import unplaced
 from pipeline.grounding.rows import link
 from pipeline.providers.base import Ask
 from pipeline.providers.common import BearerProvider, Count, Pages, Wire, endpoint, present, with_generation
 from pipeline.providers.decode import Decoder, loads
 from pipeline.providers.faults import classify, fault
-from pipeline.records import Candidate, Citation, Reply
-from pipeline.settings import Engine
 
 # The API requires a limit, and thinking counts against it.
 _MAX_TOKENS = 16_000

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
+from pipeline.core.records import Fault, Reply
+from pipeline.core.settings import Engine
 from pipeline.providers.faults import classify
-from pipeline.records import Fault, Reply
-from pipeline.settings import Engine
 
 
 class Ask(Struct, frozen=True):

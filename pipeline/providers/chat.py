@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.core.records import Reply
+from pipeline.core.settings import Engine
 from pipeline.providers.base import Ask
 from pipeline.providers.chat_reply import read_reply
 from pipeline.providers.common import BearerProvider, endpoint, present, with_generation
 from pipeline.providers.openai import OPENAI, service_tier
-from pipeline.records import Reply
-from pipeline.settings import Engine
 
 _PRESETS = {
     "openrouter": "https://openrouter.ai/api/v1/chat/completions",

@@ -4,13 +4,13 @@ from typing import Any
 
 import msgspec
 
+from pipeline.core.records import Candidate, Reply
 from pipeline.grounding.markers import Note, infer
 from pipeline.grounding.rows import link
 from pipeline.providers.common import Pages, Wire
 from pipeline.providers.decode import Decoder
 from pipeline.providers.faults import classify
 from pipeline.providers.usage import Usage, counted_reply
-from pipeline.records import Candidate, Reply
 
 
 class _Page(Wire):

@@ -9,12 +9,12 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Engine
 from pipeline.grounding.markers import page_key
 from pipeline.grounding.rows import Source
 from pipeline.providers.base import Provider
 from pipeline.providers.faults import quota_wait
-from pipeline.settings import Engine
 
 Count = Annotated[int, Meta(ge=0, le=2**40)]
 

@@ -11,9 +11,9 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
+from pipeline.core.records import Action, Fault
+from pipeline.core.text import one_line
 from pipeline.providers.decode import loads
-from pipeline.records import Action, Fault
-from pipeline.text import one_line
 
 LOGIN_CURE = "Run `gcloud auth application-default login`, or name a key file in GOOGLE_APPLICATION_CREDENTIALS."
 # Each kind has one action. A kind that stops the run comes with its cure.

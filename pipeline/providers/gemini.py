@@ -6,10 +6,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, ClassVar
 from urllib.parse import quote
 
+from pipeline.core.records import Reply
+from pipeline.core.settings import Engine
 from pipeline.providers.base import Ask, Provider
 from pipeline.providers.gemini_reply import read_reply
-from pipeline.records import Reply
-from pipeline.settings import Engine
 
 # Google refuses a range of 24 hours or less.
 _SHORTEST_RANGE = timedelta(hours=25)

@@ -4,11 +4,11 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from pipeline.core.records import Candidate, Reply
 from pipeline.grounding.placement import Placer
 from pipeline.grounding.rows import Source, link
 from pipeline.providers.decode import Decoder
 from pipeline.providers.faults import classify
-from pipeline.records import Candidate, Reply
 
 _FILTERS = frozenset(
     {"SAFETY", "RECITATION", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "MODEL_ARMOR", "LANGUAGE", "ESCALATION"}

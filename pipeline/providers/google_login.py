@@ -8,10 +8,10 @@ import google.auth
 from google.auth.exceptions import GoogleAuthError, TransportError
 from google.auth.transport.requests import Request
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
+from pipeline.core.text import one_line
 from pipeline.providers.base import LoginError
 from pipeline.providers.faults import LOGIN_CURE, fault
-from pipeline.text import one_line
 
 _SCOPES = ["https://www.googleapis.com/auth/cloud-platform"]
 _TIMEOUT = 30

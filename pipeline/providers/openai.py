@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from pipeline.core.records import Candidate, Citation, Reply
+from pipeline.core.settings import Engine
 from pipeline.grounding.markers import Note, infer
 from pipeline.grounding.rows import link
 from pipeline.providers.base import Ask
@@ -10,8 +12,6 @@ from pipeline.providers.common import BearerProvider, Count, Pages, Wire, endpoi
 from pipeline.providers.decode import Decoder
 from pipeline.providers.faults import classify, fault
 from pipeline.providers.usage import Usage, counted_reply
-from pipeline.records import Candidate, Citation, Reply
-from pipeline.settings import Engine
 
 OPENAI = "https://api.openai.com"
 

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from pipeline.core.records import Candidate, Reply
 from pipeline.providers.common import Count, Wire
-from pipeline.records import Candidate, Reply
 
 _Dollars = Annotated[float, Meta(ge=0, le=1e6)]
 

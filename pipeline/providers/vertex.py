@@ -4,10 +4,10 @@ import re
 from typing import Any, ClassVar
 from urllib.parse import quote
 
-from pipeline.errors import InputError, missing_extra
+from pipeline.core.errors import InputError, missing_extra
+from pipeline.core.settings import Engine
 from pipeline.providers.base import Ask, Login
 from pipeline.providers.gemini import Gemini
-from pipeline.settings import Engine
 
 # Both go into the URL, the location into its host name.
 _PROJECT = re.compile(r"(?:[a-z0-9][a-z0-9.-]*:)?[a-z0-9][a-z0-9-]*")

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from pipeline.errors import InputError
-from pipeline.hosts import is_loopback
+from pipeline.core.errors import InputError
+from pipeline.core.hosts import is_loopback
+from pipeline.core.settings import Engine
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Login
-from pipeline.settings import Engine
 
 GATEWAY_KEY = "CITEWELL_API_KEY"
 # A shorter "key" is a dummy, and masking it would damage ordinary words in answers.

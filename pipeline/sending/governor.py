@@ -6,7 +6,7 @@ Only a success ever raises the pace, so a quick error cannot speed a run up.
 import heapq
 import math
 
-from pipeline.records import Fault
+from pipeline.core.records import Fault
 
 OPENING = 16
 WINDOW = 60

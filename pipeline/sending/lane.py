@@ -11,9 +11,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from pipeline import prompts
-from pipeline.providers import provider
-from pipeline.records import Action, Fault, rank
+from pipeline.core.records import Action, Fault, rank
+from pipeline.core.settings import Engine
+from pipeline.core.text import duration
+from pipeline.providers import prompts, provider
 from pipeline.sending import stops
 from pipeline.sending.budget import Meter
 from pipeline.sending.doctor import Doctor
@@ -21,9 +22,7 @@ from pipeline.sending.endpoint import Endpoint
 from pipeline.sending.gate import Line, Stopped, Ticket, Turn
 from pipeline.sending.sender import GivenUp, Sender, Shared
 from pipeline.sending.transport import Exchange, Transport
-from pipeline.settings import Engine
 from pipeline.store.todo import Item, Todo
-from pipeline.text import duration
 
 log = logging.getLogger("citewell")
 

@@ -11,9 +11,8 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from pipeline.errors import InputError
-from pipeline.estimate import Estimate
-from pipeline.records import Action, Fault
+from pipeline.core.errors import InputError
+from pipeline.core.records import Action, Fault
 from pipeline.sending import stops
 from pipeline.sending.budget import Meter
 from pipeline.sending.endpoint import Endpoint
@@ -73,7 +72,7 @@ class Runner:
         self._changed_at: dict[int, float] = {}
         self._shard_complete = asyncio.Event()
 
-    async def run(self, endpoints: Mapping[int, Endpoint], estimates: Mapping[int, Estimate]) -> None:
+    async def run(self, endpoints: Mapping[int, Endpoint], meters: Mapping[int, Meter]) -> None:
         run, engines = self._before.info, self._ledger.engines()
         job = run.settings
         recent = self._ledger.recent_ages(job.rpm) if job.rpm else []
@@ -82,8 +81,7 @@ class Runner:
             shared = Shared(run, self._ledger, self._writer, self.publisher, self._gate, self._check_kind)
             for number, left in self._todo.by_engine.items():
                 transport = Transport(session, engines[number], endpoints[number], job.timeout)
-                meter = Meter(estimates[number].each_usd, estimates[number].own_answers)
-                self.lanes.append(Lane(shared, engines[number], endpoints[number], transport, meter, left))
+                self.lanes.append(Lane(shared, engines[number], endpoints[number], transport, meters[number], left))
             self._started_at = self._clock()
             self._report()
             if self.lanes:

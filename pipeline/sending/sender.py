@@ -7,20 +7,19 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pipeline import prompts
-from pipeline.prices import Prices
-from pipeline.providers import provider
+from pipeline.core.records import Action, Fault, Reply
+from pipeline.core.settings import Engine, RunInfo
+from pipeline.providers import prompts, provider
 from pipeline.providers.faults import fault
-from pipeline.records import Action, Fault, Reply
+from pipeline.providers.prices import Prices
+from pipeline.providers.templates import fill, template
 from pipeline.sending.endpoint import Endpoint
 from pipeline.sending.gate import Gate, Line, Stopped, Ticket
 from pipeline.sending.transport import Exchange, Transport
-from pipeline.settings import Engine, RunInfo
 from pipeline.store.ledger import Attempt, Ledger, Record
 from pipeline.store.publish import Publisher
 from pipeline.store.todo import Item
 from pipeline.store.writer import Writer
-from pipeline.wire import fill, template
 
 _MOST_TURNS = 5
 _INTERRUPTED = Exchange(

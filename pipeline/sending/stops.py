@@ -6,9 +6,9 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
+from pipeline.core.records import Fault
+from pipeline.core.text import dollars, duration
 from pipeline.providers.faults import CURES
-from pipeline.records import Fault
-from pipeline.text import dollars, duration
 
 _PACIFIC = "America/Los_Angeles"
 

@@ -8,14 +8,14 @@ from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
+from pipeline.core.hosts import SIMULATED_HEADER
+from pipeline.core.records import Fault, Reply
+from pipeline.core.settings import Engine
 from pipeline.providers import provider
 from pipeline.providers.base import LoginError
 from pipeline.providers.faults import fault
-from pipeline.records import Fault, Reply
 from pipeline.sending.endpoint import Endpoint, redact, secret_forms
-from pipeline.settings import Engine
 
-SIMULATED_HEADER = "X-Citewell-Simulated"
 _LARGEST_BODY = 16 * 2**20
 _CONNECT_SECONDS = 20
 

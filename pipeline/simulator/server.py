@@ -11,7 +11,7 @@ from typing import Any, Self
 
 from aiohttp import web
 
-from pipeline.sending.transport import SIMULATED_HEADER
+from pipeline.core.hosts import SIMULATED_HEADER
 from pipeline.simulator import corpus
 from pipeline.simulator.anthropic import AnthropicWire
 from pipeline.simulator.gemini import GeminiWire

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from datetime import date, timedelta
 from threading import Lock
 
-from pipeline.novelty import History, split_claims
-from pipeline.records import Candidate
-from pipeline.settings import RunInfo
+from pipeline.core.records import Candidate
+from pipeline.core.settings import RunInfo
+from pipeline.grounding.novelty import History, split_claims
 from pipeline.store.layout import Store
 
 log = logging.getLogger("citewell")

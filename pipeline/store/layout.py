@@ -19,8 +19,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pipeline.errors import InputError, StoreError
-from pipeline.text import command
+from pipeline.core.errors import InputError, StoreError
+from pipeline.core.text import command
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock

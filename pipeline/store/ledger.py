@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
 
-from pipeline.errors import InputError
-from pipeline.records import Reply
-from pipeline.settings import Engine, RunInfo
+from pipeline.core.errors import InputError
+from pipeline.core.records import Reply
+from pipeline.core.settings import Engine, RunInfo
 from pipeline.store.layout import Store
 from pipeline.store.summary import Spending, Summary, count_statuses
 from pipeline.store.tables import SHARD_SIZE

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from pipeline.records import Reply
+from pipeline.core.records import Reply
 from pipeline.store.layout import Store, sync, write_whole
 from pipeline.store.ledger import Ledger
 from pipeline.store.parquet import Part, table_rows

@@ -11,7 +11,7 @@ from pathlib import Path
 import duckdb
 from filelock import FileLock
 
-from pipeline.errors import InputError
+from pipeline.core.errors import InputError
 from pipeline.store.layout import Store
 from pipeline.store.tables import TABLES
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from pipeline.records import Reply
-from pipeline.settings import Engine
+from pipeline.core.records import Reply
+from pipeline.core.settings import Engine
 from pipeline.store.ledger import Ledger, read_answer
 from pipeline.store.parquet import Part, Rows, table_rows
 from pipeline.store.tables import SHARD_SIZE, answer_id

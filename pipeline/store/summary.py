@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from pipeline.errors import InputError
-from pipeline.records import STATUSES
-from pipeline.settings import RunInfo
+from pipeline.core.errors import InputError
+from pipeline.core.records import STATUSES
+from pipeline.core.settings import RunInfo
 from pipeline.store.layout import Store, safe_name
 
 

@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from pipeline.errors import CitewellError, InputError
+from pipeline.core.errors import CitewellError, InputError
 from pipeline.store.layout import Store, sync
 from pipeline.store.ledger import Ledger, store_has_run, try_lock
 

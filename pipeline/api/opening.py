@@ -1,0 +1,73 @@
+"""From what a user names to a store and a run. Whatever a crash left unpublished is published first."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Job
+from pipeline.store.layout import Store
+from pipeline.store.summary import Summary, find_run, find_runs, read_summaries
+
+Where = str | os.PathLike[str] | None
+
+
+def open_store(path: Where) -> Store:
+    store = Store(path).must_exist()
+    if store.open_run_ids():
+        from pipeline.store.writing import recover
+
+        recover(store)
+    return store
+
+
+def job_file(run: Where, store: Where) -> Job | None:
+    """The job as its file now stands, if `run` names one."""
+    name = os.fspath(run or "")
+    if name.lower().endswith(".toml") and (Path(name).exists() or os.sep in name):
+        from pipeline.jobs.job import load_job
+
+        return load_job(name, store=store)
+    return None
+
+
+def names_in(runs: Sequence[Where]) -> Sequence[Where]:
+    """One name may stand in place of a list."""
+    return [runs] if isinstance(runs, str | os.PathLike) else runs
+
+
+def locate(run: Where, store: Where) -> tuple[Store, str | None, bool]:
+    """The store, a name in it, and whether that came from a job file, which stands for its job in its own store."""
+    if job := job_file(run, store):
+        return open_store(job.store), job.run, True
+    return open_store(store), None if run is None else os.fspath(run), False
+
+
+def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
+    place = locate(run, store)
+    return place[0], find_run(*place)
+
+
+def locate_runs(runs: Sequence[Where], store: Where, whole_jobs: bool) -> tuple[Store, list[Summary]]:
+    """The named runs, or with none named all, oldest first. A job is its newest run, or with `whole_jobs` each."""
+    places = [locate(run, store) for run in names_in(runs)]
+    if not places:
+        found = open_store(store)
+        return found, read_summaries(found)
+    if len({found.path for found, _, _ in places}) > 1:
+        raise InputError("These jobs are in different stores. Take one store at a time.")
+    if whole_jobs:
+        chosen = [each for found, name, _ in places for each in find_runs(found, name or "")]
+    else:
+        chosen = [find_run(*place) for place in places]
+    return places[0][0], sorted({each.run_id: each for each in chosen}.values(), key=Summary.age_order)
+
+
+@contextmanager
+def writing_to(out: str | os.PathLike[str]) -> Iterator[None]:
+    """Turns a failed write of an output file into one clear message."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write {out}: {error.strerror or error}. Check the path and the disk.") from error

@@ -1,0 +1,84 @@
+"""`purge`: deleting runs by name or by age. It refuses a run that is running."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline.api.opening import Where, locate_runs
+from pipeline.core.errors import InputError
+from pipeline.store.layout import Store
+from pipeline.store.ledger import Ledger, store_has_run
+from pipeline.store.summary import Summary
+from pipeline.store.tables import TABLES
+from pipeline.store.writing import locked
+
+if TYPE_CHECKING:
+    pass
+
+
+def purge(runs: Sequence[Where] = (), *, older_than: int | None = None, store: Where = None) -> list[Summary]:
+    """Deletes runs with their ledgers, tables and digest pages, and returns what they were.
+
+    With `older_than` days it deletes only those that old, and a job then stands for all its runs.
+    """
+    doomed = plan_purge(runs, older_than, store)
+    doomed.delete()
+    return doomed.summaries
+
+
+@dataclass
+class Purge:
+    store: Store
+    summaries: list[Summary]
+
+    def delete(self) -> None:
+        pages: dict[str, list[str]] = {}
+        try:
+            for summary in self.summaries:
+                with locked(self.store, summary.run_id), self.store.writing():
+                    _erase(self.store, summary.run_id)
+                if (folder := summary.info.settings.digest) and Path(folder).is_dir():
+                    pages.setdefault(folder, []).append(summary.run_id)
+        finally:
+            for folder, run_ids in pages.items():
+                from pipeline.outputs.digest import remove_pages
+
+                with self.store.writing():
+                    remove_pages(self.store, run_ids, Path(folder))
+
+
+def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> Purge:
+    if older_than is not None and not 0 <= older_than <= 36_500:
+        raise InputError("--older-than takes a number of days from 0 to 36,500.")
+    if older_than is None:
+        if not runs:
+            raise InputError("Name the runs to delete, or give --older-than DAYS.")
+        return Purge(*locate_runs(runs, store, whole_jobs=False))
+    found, summaries = locate_runs(runs, store, whole_jobs=True)
+    cutoff = datetime.now(UTC).date() - timedelta(older_than)
+    return Purge(found, [each for each in summaries if each.info.run_date < cutoff and _last_day(found, each) < cutoff])
+
+
+def _last_day(store: Store, summary: Summary) -> date:
+    """A run that is not daily may have grown for months, and is as old as its newest request."""
+    if summary.info.settings.daily or not store_has_run(store, summary.run_id):
+        return summary.info.run_date
+    with Ledger(store, summary.run_id) as ledger:
+        return (datetime.now(UTC) - timedelta(seconds=min(ledger.recent_ages(1), default=1e9))).date()
+
+
+def _erase(store: Store, run_id: str) -> None:
+    """The ledger goes last, so a purge that is cut short can be given again."""
+    with store.lock("publish"):
+        store.sweep_snapshots()
+        for table in reversed(TABLES):
+            with suppress(FileNotFoundError):
+                shutil.rmtree(store.table(table, run_id))
+    shutil.rmtree(store.work("staging") / run_id, ignore_errors=True)
+    (store.work("open") / run_id).unlink(missing_ok=True)
+    for suffix in ("json", "sent", "sqlite", "sqlite-wal", "sqlite-shm"):
+        store.ledger(run_id).with_name(f"{run_id}.{suffix}").unlink(missing_ok=True)

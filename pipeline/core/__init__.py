@@ -1,0 +1,1 @@
+"""Settings, records, errors and text helpers, which every other part may use."""

@@ -1,6 +1,0 @@
-"""The digest: a run as a page to read, in which every claim leads to its sources and model text is only ever text."""
-
-from pipeline.digest.delivery import check_delivery, deliver
-from pipeline.digest.folder import remove_pages, write_digest
-
-__all__ = ["check_delivery", "deliver", "remove_pages", "write_digest"]

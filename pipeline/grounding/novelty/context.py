@@ -1,0 +1,142 @@
+"""A claim keeps the lines above it unless it plainly stands without them: in doubt, it depends on them."""
+
+from pipeline.grounding.markup import plain
+from pipeline.grounding.novelty.grammar import MONTHS, VERB, WEEKDAYS, words
+from pipeline.grounding.novelty.tokens import HAN, HANGUL, KANA, compiled, language
+from pipeline.grounding.novelty.when import is_relative
+
+_CJK = f"[{HAN}{KANA}{HANGUL}]"
+_POINTS_BACK = (
+    r"(?i)(?:^|, )(?:it|its|he|his|she|her|they|their|that|both|er|sie|es|ihre?|seine?|il|ils|elles?|son|sa|ses|leurs?"
+    r"|su|sus|él|ella|ellos|он|она|оно|они|его|е[её]|их)\b"
+    r"|(?<!said )(?<!says )(?<!that )(?<!announced )(?<!confirmed )(?<!day )(?<!after )(?<!because )\bit\b"
+    r"|\b(?:him|them|such|there(?! (?:is|are|was|were))|the (?:same|former|latter)|dies|diese[rs]?(?! woche| jahr)"
+    r"|cette(?! semaine| année)|cela|ces|est[ao]s?(?! semana)|это|этот|эта|эти)\b"
+    r"|\b(?:this|these|those)\b(?! (?:week|month|year|quarter|morning))"
+    r"|\bthe (?:company|firm|group|bank|deal|move|bill|law|plan|proposal|offer|decision|ruling|case|report|drug|model"
+    r"|product|project|stock|country|city|team|claims?|allegations?|agreement|merger|update|flaw|measure)\b(?! of)"
+    r"|[该其他她它]|此[举次前外]|这|同[社氏国行]|[こそ][のれ]|彼"
+    r"|(?:^| )(?:그|이|해당|이번|같은|그는|그녀는|이는|이들은|회사는) "
+)
+# Subjects that belong to someone whom the sentence does not name.
+_COMMON = words(
+    "revenue profit income net gross operating total overall annual quarterly adjusted stock share price growth demand"
+    " output turnout inflation unemployment police trading traffic volume cash debt interest guidance spending funding"
+    " attendance support approval power rain snow wind water work voting staff people core consumer retail average"
+    " ceo cfo eps gdp cpi ebitda chief president prime parliament government new more most some many no all about"
+    " nearly over there however meanwhile also then later now but and one two three four five six seven eight nine ten"
+    " umsatz gewinn aktie aktien компания акции выручка прибыль банк цена цены инфляция правительство полиция власти"
+    " президент суд продажи чистая сделка рост"
+)
+_COMMON_CJK = (
+    r"股价|股票|营收|收入|利润|销量|销售|公司|价格|通胀|失业率|政府|警方|央行|同比|预计|宣布|[将已]|株価|売上|利益|価格|警察"
+    r"|주가|매출|영업이익|순이익|가격|정부|경찰|회사"
+)
+_DETERMINERS = words("the a an der die das ein eine le la les l un une el los las una")
+_TOPICS = words(
+    "news story stories top key main major latest recent new other more breaking headline update development summary"
+    " overview highlight roundup digest briefing brief daily weekly morning point takeaway detail background context"
+    " what happened here following today week notable important general event announcement fact item elsewhere"
+    " market stock business finance financial economy economic tech technology ai science health politics political"
+    " policy world global international national local sport energy climate environment industry sector company"
+    " companies corporate earning result deal merger acquisition regulation regulatory legal law court security"
+    " cybersecurity trade bank banking rate product launch release research chip semiconductor software hardware auto"
+    " crypto biotech pharma retail housing travel"
+    " commodities equities job labor labour layoff inflation weather culture entertainment media education"
+    " transport space defense defence diplomacy funding investment startup leadership people government election"
+    " nachrichten aktuelles überblick wirtschaft politik märkte technik meldungen actualités résumé économie politique"
+    " marchés technologie noticias resumen economía política mercados tecnología новости главное обзор экономика"
+    " политика рынки технологии события"
+)
+_TOPICS_CJK = (
+    r"新闻|要闻|最新|动态|摘要|要点|今日|市场|科技|财经|经济|政治|国际|政策|行业|主要|其他|进展|以下|ニュース|概要|市場|経済|国際"
+    r"|動向|テクノロジー|뉴스|주요|최신|요약|시장|경제|정치|국제|기술|동향|소식|산업"
+)
+# "Acme earnings" is still about a name, as "Monetary policy" is not.
+_ABOUT_A_NAME = words("new update earning result stock today latest")
+_FILLERS = words("s is are of in on for from and to as about this some past last hours days de du des et y und и")
+# A title that says whether, or by whose word, the lines under it hold.
+_STANCE = (
+    r"(?i)\b(?:rumou?r|unconfirmed|unverified|confirmed|den(?:y|ie)|false|true\b|myth|debunk|alleg|claim|plan(?:s|ned)?\b"
+    r"|propos|predict|forecast|expect|outlook|upcoming|scheduled|completed|approved|rejected|cancel|scenario|correction"
+    r"|retract|before|after|previous|said|says?\b|according|if\b|not\b|gerücht|geplant|prognose|rumeur|prévi|слух|прогноз"
+    r"|план)|传闻|否认|计划|预测|辟谣|表示|噂|予定|予想|否定|소문|예정|전망|부인"
+)
+
+
+def points_back(statement: str) -> bool:
+    """Whether a plain sentence holds a pronoun or the like whose meaning lies before it."""
+    return bool(compiled(_POINTS_BACK).search(statement))
+
+
+def stands_alone(statement: str) -> bool:
+    """Whether a plain sentence names its own subject."""
+    rules = language(statement)
+    if not rules.name or points_back(statement):
+        return False
+    if rules.name in ("zh", "ja", "ko"):
+        subject = compiled(r"^(?:[\d\s年月日号년월일,、に]|周.|[今昨].|.曜日)*").sub("", statement)
+        marked = rules.name == "zh" or compiled(r"^[^,、を]{1,16}(?:[はが]|[이가은는] )").match(subject)
+        return (
+            len(subject) >= 10
+            and bool(marked)
+            and not compiled(rf"(?:第.季度|净|純|営業)?(?:{_COMMON_CJK})").match(subject)
+        )
+    opener, comma, rest = statement.partition(", ")
+    first = opener.partition(" ")[0].lower()
+    fronted = first in rules.prepositions | rules.subordinators | {"according", "yesterday", "today", "last", "selon"}
+    tokens = compiled(r"\w+").findall(rest if comma and fronted else statement)
+    if len(tokens) < 4 or (fronted and not comma):
+        return False
+    determined = tokens[0].lower() in _DETERMINERS
+    head, following = tokens[determined : determined + 2]
+    if following in ("of", "at") and _is_name(tokens[determined + 2]):
+        return True
+    if not _is_name(head):
+        return False
+    if not head[1:].islower():
+        return True
+    if determined or (comma and fronted):
+        # German capitalises every noun.
+        return rules.name != "de"
+    # A capital at the start of a sentence proves nothing.
+    if following == "s" or _is_name(following):
+        return True
+    is_whole_subject = rules.name != "en" or compiled(rf"{VERB}|on|also|and|said|says|plans").fullmatch(following)
+    return bool(is_whole_subject) and not head.endswith(("s", "tion", "ment", "ing", "ity", "ly", "ed"))
+
+
+def _is_name(word: str) -> bool:
+    lower = word.lower()
+    is_time = lower in MONTHS or lower in WEEKDAYS or compiled(r"[qh]\d|fy\d*").fullmatch(lower)
+    return word != lower and lower not in _COMMON and not is_time
+
+
+def governs(title: str, statement: str) -> bool:
+    """Whether a heading, label or lead-in can change what the plain sentence under it means."""
+    title = plain(title)
+    bare, topics = compiled(_TOPICS_CJK).subn(" ", title)
+    fields = topics
+    lower = statement.lower()
+    said = set(compiled(r"\w+").findall(lower))
+    own, dates, shared = [], [], False
+    for word in compiled(r"\w+").findall(bare):
+        key = word.lower()
+        if key in _DETERMINERS or key in _FILLERS:
+            continue
+        if key in said or (compiled(_CJK).match(key) and key in lower):
+            shared = True
+        elif key in MONTHS or key in WEEKDAYS or compiled(r"[\d年月日년월일]+|\d+(?:st|nd|rd|th)").fullmatch(key):
+            dates.append(word)
+        elif key in _TOPICS or key.removesuffix("s") in _TOPICS:
+            topics += key != "today"
+            fields += key.removesuffix("s") not in _ABOUT_A_NAME
+        else:
+            own.append(word)
+    if not own:
+        # A date alone dates the lines under it; "News for 5 May" only dates the page.
+        return not topics and (bool(dates) or is_relative(title))
+    if compiled(_STANCE).search(" ".join(own)) and (len(own) <= 3 or title.endswith(":")):
+        return True
+    is_name = not (fields or shared) and len(own) <= 3 and all(word != word.lower() or word >= "\u3000" for word in own)
+    return is_name or not stands_alone(statement)

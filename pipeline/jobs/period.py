@@ -1,0 +1,69 @@
+"""A run's id, local date and look-back window."""
+
+from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
+
+import msgspec
+
+from pipeline.core.errors import InputError
+from pipeline.core.settings import Job, RunInfo
+from pipeline.store.layout import Store
+from pipeline.store.summary import read_summaries
+
+_LONGEST_REACH = timedelta(days=7)
+
+
+def new_run(job: Job, store: Store, now: datetime | None = None) -> RunInfo:
+    """What the run would be if it were created now. A run that exists keeps its own date and window."""
+    now = now or datetime.now(UTC)
+    zone = _zone(job.timezone)
+    today = now.astimezone(zone).date()
+    day, name = job.date or today, job.run or ""
+    # That night's run would find its work done, with older news.
+    if day > today:
+        raise InputError(f"--date {day} has not come yet: it is {today} in {zone.key}. Check it, and --timezone.")
+    if day.year <= 1900:
+        raise InputError(f"--date {day} is out of range. Write it as YYYY-MM-DD.")
+    run_id = f"{name}-{day}" if job.daily else name
+    run = RunInfo(run_id=run_id, job=name, run_date=day, timezone=zone.key, created_at=now, settings=remembered(job))
+    if job.daily and not job.no_news:
+        end = now if day == today else datetime.combine(day, time(23, 59, 59), zone).astimezone(UTC)
+        run.window_end = end = end.replace(microsecond=0)
+        start = end - timedelta(seconds=round(job.lookback_hours * 3600))
+        if covered := _covered_until(store, run):
+            start = min(start, max(covered, end - _LONGEST_REACH))
+        run.window_start = start
+    return run
+
+
+def remembered(job: Job) -> Job:
+    """The job without what holds for one invocation only, and without its questions, which the plan keeps."""
+    sections = [msgspec.structs.replace(section, questions=[]) for section in job.sections]
+    return msgspec.structs.replace(job, questions=[], sections=sections, limit=None, replace=False, dry_run=False)
+
+
+def _covered_until(store: Store, run: RunInfo) -> datetime | None:
+    """Where the window of the job's last grounded run ended."""
+    for run_id in reversed(store.run_ids()):
+        if run_id.startswith(f"{run.job}-") and run_id < run.run_id:
+            for earlier in read_summaries(store, [run_id]):
+                if earlier.info.job == run.job and earlier.counts["grounded"]:
+                    return earlier.info.window_end
+    return None
+
+
+def _zone(name: str | None) -> ZoneInfo:
+    if name is None:
+        from tzlocal import get_localzone_name
+
+        try:
+            return ZoneInfo(get_localzone_name() or "UTC")
+        except (LookupError, ValueError, OSError) as error:
+            raise InputError("This machine's time zone has no name. Give one, as in --timezone Asia/Tokyo.") from error
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        like = next((each for each in available_timezones() if each.lower() == name.lower()), "Asia/Tokyo or UTC")
+        raise InputError(
+            f"The time zone {name!r} (`timezone`, --timezone) is unknown. Use a name such as {like}."
+        ) from error

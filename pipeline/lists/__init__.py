@@ -1,6 +1,0 @@
-"""Question lists as people save them: each gives its rows, or a message that says what is unclear."""
-
-from pipeline.lists.reader import QuestionList, Row, read_list
-from pipeline.lists.template import Template
-
-__all__ = ["QuestionList", "Row", "Template", "read_list"]

@@ -1,0 +1,1 @@
+"""What people read: the digest, the coverage report, exports, views and terminal text."""

@@ -1,0 +1,8 @@
+"""Which publishers the answers rest on, and how that moves: measured from the views, shown as text or as a page."""
+
+from pipeline.outputs.coverage.figures import Coverage
+from pipeline.outputs.coverage.measuring import measure
+from pipeline.outputs.coverage.report import write_report
+from pipeline.outputs.coverage.terminal import summary_text
+
+__all__ = ["Coverage", "measure", "summary_text", "write_report"]

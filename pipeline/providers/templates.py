@@ -1,0 +1,21 @@
+"""A request as bytes. It is built once for a model, with a mark for the prompt, and filled in for each item."""
+
+import msgspec
+
+from pipeline.core.settings import Engine, RunInfo
+from pipeline.providers import prompts, provider
+from pipeline.providers.base import Ask
+
+_MARK = "\x00prompt\x00"
+_ENCODED_MARK = msgspec.json.encode(_MARK)
+
+
+def template(engine: Engine, run: RunInfo, search: bool, probe: bool = False) -> bytes:
+    window = (run.window_start, run.window_end) if run.window_start and run.window_end else None
+    instruction = "Be brief." if probe and not search else prompts.instruction(engine, run, search)
+    request = provider(engine.provider).request(engine, Ask(_MARK, instruction, search, window))
+    return msgspec.json.encode(request | engine.extra_body if search else request)
+
+
+def fill(template: bytes, prompt: str) -> bytes:
+    return template.replace(_ENCODED_MARK, msgspec.json.encode(prompt))
