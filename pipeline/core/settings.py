@@ -26,6 +26,12 @@ class Price(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True)
     cached_input: Dollars | None = None
 
 
+class FromEnvironment(Struct, forbid_unknown_fields=True, frozen=True):
+    """A header's value that is a secret. Settings are stored, so only the variable's name is kept."""
+
+    env: Name
+
+
 class ModelSettings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     """What a job sets for all its models, and a `[[model]]` table for one."""
 
@@ -36,6 +42,7 @@ class ModelSettings(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_o
     project: Name | None = None
     location: Name | None = None
     service_tier: Literal["standard", "flex", "priority"] | None = None
+    headers: dict[str, str | FromEnvironment] = {}
 
     instruction: str | None = None
     language: Name | None = None
@@ -90,6 +97,23 @@ class Questions(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=
     sheet: Name | None = None
 
 
+class Wanted(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """A name under `[extract]`: a fact to take from each answer."""
+
+    type: Literal["text", "integer", "number", "boolean", "date", "list"] = "text"
+    about: str | None = None
+    choices: list[Name] = []
+
+
+class Watch(Struct, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """A `[[watch]]` table: a name whose mentions and citations are counted."""
+
+    name: Name
+    aliases: list[Name] = []
+    domains: list[Name] = []
+    match_case: bool = False
+
+
 class Job(ModelSettings, kw_only=True):
     run: Name | None = None
     store: Name | None = None
@@ -112,6 +136,13 @@ class Job(ModelSettings, kw_only=True):
     timezone: Name | None = None
     lookback_hours: Annotated[float, Meta(ge=1, le=366 * 24)] = 25
     no_news: bool = False
+    every: Literal["week", "month"] | None = None
+
+    reader: bool | Name | ModelTable = True
+    """True stands for the job's first model."""
+    top_stories: Annotated[int, Meta(ge=0, le=50)] = 5
+    extract: dict[str, str | Wanted] = {}
+    watch: builtins.list[Watch] = []
 
     rpm: Count | None = None
     concurrency: Annotated[int, Meta(ge=1, le=10_000)] | None = None
@@ -130,6 +161,10 @@ class Job(ModelSettings, kw_only=True):
     digest_url: Annotated[str, Meta(pattern=r"^https?://\S+$")] | None = None
     notify_env: Name | None = None
     categories: Name | None = None
+
+    def wanted(self) -> dict[str, Wanted]:
+        """`extract`, with the short form `name = "about"` spelled out."""
+        return {name: Wanted(about=each) if isinstance(each, str) else each for name, each in self.extract.items()}
 
 
 # What `rerun` may change: how requests are sent, never what they ask.

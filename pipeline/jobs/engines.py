@@ -10,7 +10,7 @@ from pipeline.core.settings import IDENTITY, Engine, Job, ModelSettings, ModelTa
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
 
-_COMMON = {"base_url", "key_env", "allow_http", "instruction", "language", "generation", "extra_body"}
+_COMMON = {"base_url", "key_env", "allow_http", "headers", "instruction", "language", "generation", "extra_body"}
 
 
 def engines_of(job: Job) -> list[Engine]:

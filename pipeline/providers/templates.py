@@ -1,5 +1,7 @@
 """A request as bytes. It is built once for a model, with a mark for the prompt, and filled in for each item."""
 
+from datetime import datetime
+
 import msgspec
 
 from pipeline.core.settings import Engine, RunInfo
@@ -10,9 +12,11 @@ _MARK = "\x00prompt\x00"
 _ENCODED_MARK = msgspec.json.encode(_MARK)
 
 
-def template(engine: Engine, run: RunInfo, search: bool, probe: bool = False) -> bytes:
-    window = (run.window_start, run.window_end) if run.window_start and run.window_end else None
-    instruction = "Be brief." if probe and not search else prompts.instruction(engine, run, search)
+def template(
+    engine: Engine, run: RunInfo, search: bool, probe: bool = False, window_start: datetime | None = None
+) -> bytes:
+    window = (window_start or run.window_start, run.window_end) if run.window_start and run.window_end else None
+    instruction = "Be brief." if probe and not search else prompts.instruction(engine, run, search, window_start)
     request = provider(engine.provider).request(engine, Ask(_MARK, instruction, search, window))
     return msgspec.json.encode(request | engine.extra_body if search else request)
 
