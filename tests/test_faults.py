@@ -8,7 +8,8 @@ from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.core.records import Action, Reply
+from pipeline.core.faults import Action
+from pipeline.core.records import Reply
 from pipeline.core.settings import Price
 from pipeline.providers.faults import CURES, classify, fault
 from pipeline.providers.prices import Prices

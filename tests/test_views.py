@@ -316,7 +316,9 @@ def test_the_script_serves_plain_duckdb_and_a_moved_store(tmp_path, paper):
 
 
 def test_writing_the_script_does_not_import_duckdb():
-    code = "import pathlib, sys, pipeline.views as v; v.script(pathlib.Path()); sys.exit('duckdb' in sys.modules)"
+    code = (
+        "import pathlib, sys, pipeline.outputs.views as v; v.script(pathlib.Path()); sys.exit('duckdb' in sys.modules)"
+    )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from pipeline.core.records import Action, Fault
+from pipeline.core.faults import Action, Fault
 from pipeline.core.settings import Engine, Job, RunInfo
 from pipeline.core.text import counted, dollars
 from pipeline.jobs.engines import engines_of

@@ -1,10 +1,11 @@
-"""What a response or an error means, in terms that no wire format owns."""
+"""What a response means, in terms that no wire format owns."""
 
 from collections.abc import Sequence
 from datetime import date
-from enum import Enum
 
 from msgspec import Struct
+
+from pipeline.core.faults import Fault
 
 # From worst to best. A rerun never replaces an answer with one that ranks lower.
 STATUSES = ("pending", "failed", "blocked", "fallback", "ungrounded", "grounded")
@@ -16,28 +17,6 @@ SupportRow = tuple[int, int | None, int | None, int | None, str | None, str]
 """support_index, chunk_index, start_char, end_char, text, placement"""
 Citation = tuple[int | None, int | None, str | None, str, Sequence[int | None]]
 """start_char, end_char, text, placement, and the chunk_index of each of the claim's rows in `supports`"""
-
-
-class Action(Enum):
-    """The five ways to react to an error."""
-
-    RETRY = "retry this item"
-    WAIT = "everyone waits"
-    FALL_BACK = "ask without search"
-    FAIL = "fail this item"
-    STOP = "stop the run"
-
-
-class Fault(Struct, frozen=True):
-    """A request that brought no answer."""
-
-    kind: str
-    action: Action
-    message: str
-    delay: float | None = None
-    """Seconds that the service asked us to wait."""
-    requests_per_minute: int | None = None
-    """The request quota, where the service named it."""
 
 
 class Candidate(Struct, gc=False):

@@ -7,7 +7,8 @@ from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
 
-from pipeline.core.records import Fault, Reply
+from pipeline.core.faults import Fault
+from pipeline.core.records import Reply
 from pipeline.core.settings import Engine
 from pipeline.providers.faults import classify
 

@@ -11,7 +11,7 @@ from datetime import datetime
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-from pipeline.core.records import Action, Fault
+from pipeline.core.faults import Action, Fault
 from pipeline.core.text import one_line
 from pipeline.providers.decode import loads
 

@@ -9,7 +9,7 @@ import math
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from pipeline.core.records import Action, Fault
+from pipeline.core.faults import Action, Fault
 
 Probe = Callable[[bool], Awaitable[Fault | None]]
 """Sends a small request, with or without search."""

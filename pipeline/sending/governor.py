@@ -6,7 +6,7 @@ Only a success ever raises the pace, so a quick error cannot speed a run up.
 import heapq
 import math
 
-from pipeline.core.records import Fault
+from pipeline.core.faults import Fault
 
 OPENING = 16
 WINDOW = 60

@@ -11,7 +11,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from pipeline.core.records import Action, Fault, rank
+from pipeline.core.faults import Action, Fault
+from pipeline.core.records import rank
 from pipeline.core.settings import Engine
 from pipeline.core.text import duration
 from pipeline.providers import prompts, provider

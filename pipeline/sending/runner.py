@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from pipeline.core.errors import InputError
-from pipeline.core.records import Action, Fault
+from pipeline.core.faults import Action, Fault
 from pipeline.sending import stops
 from pipeline.sending.budget import Meter
 from pipeline.sending.endpoint import Endpoint

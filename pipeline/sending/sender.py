@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from pipeline.core.records import Action, Fault, Reply
+from pipeline.core.faults import Action, Fault
+from pipeline.core.records import Reply
 from pipeline.core.settings import Engine, RunInfo
 from pipeline.providers import prompts, provider
 from pipeline.providers.faults import fault

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
-from pipeline.core.records import Fault
+from pipeline.core.faults import Fault
 from pipeline.core.text import dollars, duration
 from pipeline.providers.faults import CURES
 

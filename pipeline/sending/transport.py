@@ -8,8 +8,9 @@ from msgspec import Struct
 from multidict import CIMultiDict
 from yarl import URL
 
+from pipeline.core.faults import Fault
 from pipeline.core.hosts import SIMULATED_HEADER
-from pipeline.core.records import Fault, Reply
+from pipeline.core.records import Reply
 from pipeline.core.settings import Engine
 from pipeline.providers import provider
 from pipeline.providers.base import LoginError
