@@ -3,11 +3,25 @@
 import re
 import shlex
 import sys
+import unicodedata
 
 # C0 and C1 controls start terminal escapes; the bidirectional overrides reorder what is shown.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r" *(?:-|[+-][$€£]?[.,]?[0-9][0-9.,]*(?:[eE][+-]?[0-9]+)?%?) *")
+# Zero-width marks come with pasted text and joined files; Ctrl-Z ends files that `copy` wrote.
+_INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060\x1a"
+
+
+def tidy(text: str) -> str:
+    """Stripped, NFC, with \\n line ends, ordinary spaces for no-break ones, and no NUL."""
+    if text.isascii() and text.isprintable():
+        return text.strip()
+    if "\r" in text or "\0" in text:
+        text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    while (stripped := text.strip().strip(_INVISIBLE)) != text:
+        text = stripped
+    return unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def printable(text: str) -> str:

@@ -1,39 +1,82 @@
 """A job's models, each with its own settings, and what of them identifies an item."""
 
 import json
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from pipeline.core.errors import InputError
-from pipeline.core.settings import IDENTITY, Engine, Job, ModelSettings, ModelTable
+from pipeline.core.hosts import key_may_follow
+from pipeline.core.settings import IDENTITY, Engine, FromEnvironment, Job, ModelSettings, ModelTable
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
 
 _COMMON = {"base_url", "key_env", "allow_http", "headers", "instruction", "language", "generation", "extra_body"}
+# RFC 9110's characters for a header's name.
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CREDENTIAL = re.compile(r"auth|key|token|secret|passw|cookie|credential|signature|session|jwt", re.IGNORECASE)
+_SET_BY_CITEWELL = {"host", "content-length", "content-type", "content-encoding", "transfer-encoding", "connection"}
 
 
 def engines_of(job: Job) -> list[Engine]:
     """A job's setting goes to each model that understands it, and must reach at least one."""
-    shared = _given(job)
-    unused = set(shared)
+    unused = set(_given(job))
     engines: dict[str, Engine] = {}
     for entry in [job.model] if isinstance(job.model, str) else job.model:
-        table = ModelTable(name=entry) if isinstance(entry, str) else entry
-        service, model = _split(table.name.strip())
-        understood = understood_by(service)
-        if strange := sorted(set(_given(table)) - understood):
-            raise InputError(f"`{strange[0]}` has no effect on {table.name}. Remove it from that [[model]].")
-        unused -= understood
-        inherited = {name: value for name, value in shared.items() if name in understood}
-        engine = Engine(provider=service, model=model, **inherited | _given(table))
-        # Settings that no request can be built from are refused before anything is planned.
-        provider(service).request(engine, Ask("", "", search=True))
+        engine = _engine(entry, _given(job))
+        unused -= understood_by(engine.provider)
         if engines.setdefault(engine.label, engine) != engine:
-            raise InputError(f"{table.name} is listed twice with different settings. Compare those in two runs.")
+            raise InputError(f"{engine.label} is listed twice with different settings. Compare those in two runs.")
     if unused:
         raise InputError(f"`{min(unused)}` has no effect on {' or '.join(engines)}. Remove it.")
     return list(engines.values())
+
+
+def reader_of(job: Job, engines: Sequence[Engine]) -> Engine | None:
+    """The model that reads stored claims. `engines` are the job's models, in its order.
+
+    A reader that is only named is reached like the job's model of that name, else like its first model of that
+    provider, so that it needs no endpoint or key of its own.
+    """
+    if isinstance(job.reader, bool):
+        return engines[0] if job.reader else None
+    table = ModelTable(name=job.reader) if isinstance(job.reader, str) else job.reader
+    service, model = _split(table.name.strip())
+    kin = sorted((each for each in engines if each.provider == service), key=lambda each: each.model != model)
+    inherited = _given(kin[0] if kin else job)
+    if table.base_url and not key_may_follow(inherited.get("base_url"), table.base_url):
+        inherited = {name: value for name, value in inherited.items() if name not in ("key_env", "headers")}
+    return _engine(table, inherited)
+
+
+def _engine(entry: str | ModelTable, shared: dict[str, Any]) -> Engine:
+    table = ModelTable(name=entry) if isinstance(entry, str) else entry
+    service, model = _split(table.name.strip())
+    understood = understood_by(service)
+    if strange := sorted(set(_given(table)) - understood):
+        raise InputError(f"`{strange[0]}` has no effect on {table.name}. Remove it from that model's table.")
+    inherited = {name: value for name, value in shared.items() if name in understood}
+    # A gateway's token that the job gives its endpoint must not reach a model that has another.
+    if table.base_url and shared.get("base_url") and not key_may_follow(shared["base_url"], table.base_url):
+        inherited.pop("headers", None)
+    engine = Engine(provider=service, model=model, **inherited | _given(table))
+    # Settings that no request can be built from are refused before anything is planned.
+    provider(service).request(engine, Ask("", "", search=True))
+    check_headers(engine.headers)
+    return engine
+
+
+def check_headers(headers: Mapping[str, str | FromEnvironment]) -> None:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or name.lower() in _SET_BY_CITEWELL:
+            raise InputError(f"`headers` cannot set {name!r}. Remove it, or correct its name.")
+        if isinstance(value, str) and (_CREDENTIAL.search(name) or value.lower().startswith(("bearer ", "basic "))):
+            raise InputError(
+                f"The header {name} looks like a credential, and a job's settings are stored. Put its value in an "
+                f'environment variable, and write {name} = {{ env = "VARIABLE" }}.'
+            )
 
 
 def understood_by(service: str) -> set[str]:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -28,6 +28,10 @@ class Endpoint:
     login: Login | None = field(repr=False)
     key: str = field(repr=False)
     proxy: str | None = field(repr=False)
+    headers: dict[str, str] = field(repr=False, default_factory=dict)
+    """The model's own headers, with their values."""
+    header_secrets: list[str] = field(repr=False, default_factory=list)
+    """The values among them that came from the environment."""
 
     @property
     def origin(self) -> str:
@@ -58,15 +62,14 @@ def resolve(engine: Engine, environ: Mapping[str, str] = os.environ) -> Endpoint
     host = urlsplit(url).hostname or ""
     at_vendor, loopback = _under(host, service.vendor_domain), is_loopback(host)
     proxy = None if loopback else _proxy(url)
+    headers = _headers(engine, host, environ)
+    secrets = [headers[name] for name, value in engine.headers.items() if not isinstance(value, str)]
     if login := service.login(engine):
         if not (at_vendor or loopback):
             raise InputError(f"Cloud credentials are not sent to {host}. Give that gateway's key with --key-env.")
-        return Endpoint(url, at_vendor, loopback, None, login, "", proxy)
+        return Endpoint(url, at_vendor, loopback, None, login, "", proxy, headers, secrets)
     if engine.key_env:
-        # Not echoed: it may be the key itself.
-        if not re.fullmatch(r"[A-Za-z_]\w*", engine.key_env) or (
-            len(engine.key_env) > 30 and not engine.key_env.isupper()
-        ):
+        if not _is_variable(engine.key_env):
             raise InputError("--key-env takes the name of an environment variable. Put the key in that variable.")
         _check_owner(engine.key_env, host)
         names = [engine.key_env]
@@ -75,11 +78,10 @@ def resolve(engine: Engine, environ: Mapping[str, str] = os.environ) -> Endpoint
     else:
         names = [service.key_env if at_vendor else GATEWAY_KEY]
     for name in names:
-        # Keys are often pasted with a line end, or read from a .env file with their quotes.
-        if key := environ.get(name, "").strip().strip("\"'"):
+        if key := _secret(name, environ):
             if not (key.isascii() and key.isprintable()) or " " in key:
                 raise InputError(f"{name} holds a space or an unusual character. Copy the key again.")
-            return Endpoint(url, at_vendor, loopback, name, None, key, proxy)
+            return Endpoint(url, at_vendor, loopback, name, None, key, proxy, headers, secrets)
     raise InputError(
         f"No key for {host}: set {' or '.join(names)} in the environment. To try Citewell without one, "
         "run `citewell demo`."
@@ -95,6 +97,32 @@ def resolve_all(engines: Iterable[Engine], environ: Mapping[str, str] = os.envir
             f"{GATEWAY_KEY} would go to both {origins[0]} and {origins[1]}. Give each [[model]] its own key_env."
         )
     return endpoints
+
+
+def _is_variable(name: str) -> bool:
+    """False for what is more likely the secret itself, which a message must then not repeat."""
+    return bool(re.fullmatch(r"[A-Za-z_]\w*", name)) and (len(name) <= 30 or name.isupper())
+
+
+def _secret(name: str, environ: Mapping[str, str]) -> str:
+    """Secrets are often pasted with a line end, or read from a .env file with their quotes."""
+    return environ.get(name, "").strip().strip("\"'")
+
+
+def _headers(engine: Engine, host: str, environ: Mapping[str, str]) -> dict[str, str]:
+    headers = {}
+    for name, value in engine.headers.items():
+        if not isinstance(value, str):
+            if not _is_variable(value.env):
+                raise InputError(f"`env` of the header {name} takes the name of an environment variable.")
+            _check_owner(value.env, host)
+            if not (secret := _secret(value.env, environ)):
+                raise InputError(f"The header {name} needs {value.env}. Set it in the environment.")
+            value = secret
+        if not (value.isascii() and value.isprintable()):
+            raise InputError(f"The header {name} holds a line end or a character outside ASCII. Correct its value.")
+        headers[name] = value
+    return headers
 
 
 def _under(host: str, domain: str) -> bool:
@@ -123,11 +151,14 @@ def _proxy(url: str) -> str | None:
     return proxy
 
 
-def secret_forms(key: str, proxy: str | None) -> list[bytes]:
+def secret_forms(key: str, proxy: str | None, others: Sequence[str] = ()) -> list[bytes]:
     """Each way in which a server or a library might echo a secret."""
     password = (urlsplit(proxy).password or "") if proxy else ""
-    forms = {proxy or "", password, unquote(password), key, quote(key, safe=""), key.replace("/", "\\/")}
-    forms |= {json.dumps(key)[1:-1], key.replace("=", "\\u003d")}
+    forms = {proxy or "", password, unquote(password)}
+    # A header such as "Bearer abc" may be echoed without its scheme.
+    for secret in (key, *others, *(each.rpartition(" ")[2] for each in others)):
+        forms |= {secret, quote(secret, safe=""), secret.replace("/", "\\/")}
+        forms |= {json.dumps(secret)[1:-1], secret.replace("=", "\\u003d")}
     return sorted((form.encode() for form in forms if len(form) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
