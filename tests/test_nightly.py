@@ -64,7 +64,7 @@ def test_the_window_reaches_back_to_the_last_grounded_run_and_a_week_at_most(wor
 def test_repeats_are_marked_whatever_their_link_and_updates_are_new(world):
     old = "Acme bought Borealis for $5 million."
     night(world, 1, old)
-    night(world, 2, "Borealis was bought by Acme for $5 million.", "Acme bought Borealis for $6 million.")
+    night(world, 2, "**Acme** bought Borealis for $5 million.", "Acme bought Borealis for $6 million.")
     night(world, 9, old)
     night(world, 17, old)
     assert world.sql("SELECT right(run_id, 2), novelty, day(first_seen) FROM claims ORDER BY 1, claim_index") == [

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.grounding.novelty import split_claims
+from pipeline.grounding.claims import chunks_of, says_nothing_new, split_claims
 
 
 def texts(answer, spans=()):
@@ -24,6 +24,8 @@ def texts(answer, spans=()):
         ['Lee said "We won. They lost."', "**Acme fell.**", "See `a. B` and [Mr. X. Y](https://a.example)."],
         ["Am 5. März stieg der Umsatz um 3 Mio. Euro.", "Er fiel danach."],
         ["腾讯上涨3.5%。", "他说：“很好。继续。”", "😀 小米下跌。"],
+        ["La inflación en EE. UU. subió un 3%.[1]", "Comercia con EE. UU. y China.", "El paro bajó."],
+        ["Acme Inc. **rose** at 5 p.m. a day later.", "It held."],
         ["भारत जीता।", "बारिश हुई।"],
     ],
 )
@@ -70,6 +72,17 @@ def test_context_stays_small_in_a_long_answer():
     claims = split_claims("It rose.\n\nNote:\n\n" * 300, [])
     assert len(claims) == 300
     assert max(len(claim.context) for claim in claims) < 200
+
+
+def test_a_claim_has_the_sources_of_every_citation_that_overlaps_it():
+    claims = split_claims("Acme rose. Zenith fell. Nova held.", [])
+    spans = [(0, 11, [2]), (5, 23, [0, None]), (None, None, [1])]
+    assert chunks_of(claims, [(start, end, None, "exact", chunks) for start, end, chunks in spans]) == [[0, 2], [0], []]
+
+
+def test_only_the_bare_phrase_says_that_nothing_is_new():
+    assert all(map(says_nothing_new, ["**Nothing new.**", "nothing new [1]", "没有新消息。"]))
+    assert not says_nothing_new("Nothing new was found in the wreck.")
 
 
 PIECES = [

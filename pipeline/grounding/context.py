@@ -1,11 +1,35 @@
-"""A claim keeps the lines above it unless it plainly stands without them: in doubt, it depends on them."""
+"""Whether a claim needs the lines above it to be understood, as "Shares rose 3%." needs its heading.
 
-from pipeline.grounding.markup import plain
-from pipeline.grounding.novelty.grammar import MONTHS, VERB, WEEKDAYS, words
-from pipeline.grounding.novelty.tokens import HAN, HANGUL, KANA, compiled, language
-from pipeline.grounding.novelty.when import is_relative
+In doubt it does. A needless context shows a repeat again, but a missing one could fold news about something else.
+"""
 
-_CJK = f"[{HAN}{KANA}{HANGUL}]"
+from pipeline.grounding.markup import plain, split_label
+from pipeline.grounding.times import MONTHS, WEEKDAYS, compiled, is_relative
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_CJK = "[\u3400-\u9fff\u3041-\u30ff\uac00-\ud7a3]"
+_SCRIPTS = {"ja": "[\u3041-\u30ff]", "ko": "[\uac00-\ud7a3]", "zh": "[\u3400-\u9fff]", "ru": "[а-я]"}
+_FREQUENT = {
+    "en": _words("the of and to in on is are was were has have will by for with from that its said at after not than"),
+    "es": _words("el la los las del de y es ha han fue fueron por para con una un al en que según se su"),
+    "fr": _words("le la les l des du de et est ont été par pour dans sur une un au aux à pas selon en d"),
+    "de": _words("in der die das den dem und ist hat haben wurde wurden wird von vom mit für am im auf ein eine laut"),
+}
+# Words that open a phrase before the subject, as in "On Monday, Acme ...".
+_FRONTED = _words(
+    "in on at for with from to by during across near over under against amid despite following since after before"
+    " because if although when while as according yesterday today last im am laut nach en dans à au depuis après selon"
+    " según tras desde durante в во на с по после"
+)
+_ENGLISH_VERB = (
+    r"[a-z]+ed|is|are|was|were|has|have|had|will|would|may|might|can|could|should|must|said|says|plans|expects|warns"
+    r"|beat|began|bought|built|cut|fell|found|gave|grew|held|hit|kept|led|left|lost|made|met|paid|put|rose|sold|set"
+    r"|took|told|won|on|also|and"
+)
 _POINTS_BACK = (
     r"(?i)(?:^|, )(?:it|its|he|his|she|her|they|their|that|both|er|sie|es|ihre?|seine?|il|ils|elles?|son|sa|ses|leurs?"
     r"|su|sus|él|ella|ellos|он|она|оно|они|его|е[её]|их)\b"
@@ -19,7 +43,7 @@ _POINTS_BACK = (
     r"|(?:^| )(?:그|이|해당|이번|같은|그는|그녀는|이는|이들은|회사는) "
 )
 # Subjects that belong to someone whom the sentence does not name.
-_COMMON = words(
+_COMMON = _words(
     "revenue profit income net gross operating total overall annual quarterly adjusted stock share price growth demand"
     " output turnout inflation unemployment police trading traffic volume cash debt interest guidance spending funding"
     " attendance support approval power rain snow wind water work voting staff people core consumer retail average"
@@ -32,8 +56,9 @@ _COMMON_CJK = (
     r"股价|股票|营收|收入|利润|销量|销售|公司|价格|通胀|失业率|政府|警方|央行|同比|预计|宣布|[将已]|株価|売上|利益|価格|警察"
     r"|주가|매출|영업이익|순이익|가격|정부|경찰|회사"
 )
-_DETERMINERS = words("the a an der die das ein eine le la les l un une el los las una")
-_TOPICS = words(
+_DETERMINERS = _words("the a an der die das ein eine le la les l un une el los las una")
+# A heading made of these words sorts the news, and changes the meaning of no sentence.
+_TOPICS = _words(
     "news story stories top key main major latest recent new other more breaking headline update development summary"
     " overview highlight roundup digest briefing brief daily weekly morning point takeaway detail background context"
     " what happened here following today week notable important general event announcement fact item elsewhere"
@@ -52,9 +77,9 @@ _TOPICS_CJK = (
     r"新闻|要闻|最新|动态|摘要|要点|今日|市场|科技|财经|经济|政治|国际|政策|行业|主要|其他|进展|以下|ニュース|概要|市場|経済|国際"
     r"|動向|テクノロジー|뉴스|주요|최신|요약|시장|경제|정치|국제|기술|동향|소식|산업"
 )
-# "Acme earnings" is still about a name, as "Monetary policy" is not.
-_ABOUT_A_NAME = words("new update earning result stock today latest")
-_FILLERS = words("s is are of in on for from and to as about this some past last hours days de du des et y und и")
+# Beside one of these topic words, the rest of a heading is a name ("Acme earnings", unlike "Monetary policy").
+_ABOUT_A_NAME = _words("new update earning result stock today latest")
+_FILLERS = _words("s is are of in on for from and to as about this some past last hours days de du des et y und и")
 # A title that says whether, or by whose word, the lines under it hold.
 _STANCE = (
     r"(?i)\b(?:rumou?r|unconfirmed|unverified|confirmed|den(?:y|ie)|false|true\b|myth|debunk|alleg|claim|plan(?:s|ned)?\b"
@@ -69,14 +94,26 @@ def points_back(statement: str) -> bool:
     return bool(compiled(_POINTS_BACK).search(statement))
 
 
+def _language(statement: str) -> str | None:
+    """By its script, or else by its most frequent words. None for a language that these rules do not know."""
+    if not statement.isascii():
+        for name, script in _SCRIPTS.items():
+            if compiled(script).search(statement):
+                return name
+    said = set(compiled(r"\w+").findall(statement.lower()))
+    votes = {name: len(said & frequent) for name, frequent in _FREQUENT.items()}
+    votes["en"] += statement.isascii() and any(word.endswith("ed") for word in said)
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
 def stands_alone(statement: str) -> bool:
     """Whether a plain sentence names its own subject."""
-    rules = language(statement)
-    if not rules.name or points_back(statement):
+    language = _language(statement)
+    if not language or points_back(statement):
         return False
-    if rules.name in ("zh", "ja", "ko"):
+    if language in ("zh", "ja", "ko"):
         subject = compiled(r"^(?:[\d\s年月日号년월일,、に]|周.|[今昨].|.曜日)*").sub("", statement)
-        marked = rules.name == "zh" or compiled(r"^[^,、を]{1,16}(?:[はが]|[이가은는] )").match(subject)
+        marked = language == "zh" or compiled(r"^[^,、を]{1,16}(?:[はが]|[이가은는] )").match(subject)
         return (
             len(subject) >= 10
             and bool(marked)
@@ -84,7 +121,7 @@ def stands_alone(statement: str) -> bool:
         )
     opener, comma, rest = statement.partition(", ")
     first = opener.partition(" ")[0].lower()
-    fronted = first in rules.prepositions | rules.subordinators | {"according", "yesterday", "today", "last", "selon"}
+    fronted = first in _FRONTED
     tokens = compiled(r"\w+").findall(rest if comma and fronted else statement)
     if len(tokens) < 4 or (fronted and not comma):
         return False
@@ -98,11 +135,11 @@ def stands_alone(statement: str) -> bool:
         return True
     if determined or (comma and fronted):
         # German capitalises every noun.
-        return rules.name != "de"
-    # A capital at the start of a sentence proves nothing.
+        return language != "de"
+    # Every sentence starts with a capital, so the first word counts as a name only if what follows suits one.
     if following == "s" or _is_name(following):
         return True
-    is_whole_subject = rules.name != "en" or compiled(rf"{VERB}|on|also|and|said|says|plans").fullmatch(following)
+    is_whole_subject = language != "en" or compiled(_ENGLISH_VERB).fullmatch(following)
     return bool(is_whole_subject) and not head.endswith(("s", "tion", "ment", "ing", "ity", "ly", "ed"))
 
 
@@ -140,3 +177,15 @@ def governs(title: str, statement: str) -> bool:
         return True
     is_name = not (fields or shared) and len(own) <= 3 and all(word != word.lower() or word >= "\u3000" for word in own)
     return is_name or not stands_alone(statement)
+
+
+def wording(text: str, context: str) -> str:
+    """Equal for two claims with the same words in the same context, whatever their links, emphasis and labels."""
+    lines = []
+    for line in (*context.splitlines(), text):
+        label, rest = split_label(line)
+        statement = plain(rest)
+        if label and governs(label, statement):
+            statement = f"{plain(label)}: {statement}"
+        lines.append(" ".join(statement.rstrip(".。 ").split()).replace(" ,", ","))
+    return "\n".join(lines)

@@ -1,10 +1,36 @@
 """Words such as "today" name another time on another day, so the same sentence can be a new fact."""
 
+import re
 from datetime import date
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from pipeline.grounding.novelty.grammar import WEEKDAYS
-from pipeline.grounding.novelty.tokens import compiled
+# Most of these patterns are large, and `--help` needs none of them.
+compiled = cache(re.compile)
+
+
+def _numbered(*rows: str) -> dict[str, int]:
+    return {word: n for row in rows for n, forms in enumerate(row.split(), 1) for word in forms.split("/")}
+
+
+MONTHS = _numbered(
+    "january/jan february/feb march/mar april/apr may june/jun july/jul august/aug september/sep/sept october/oct"
+    " november/nov december/dec",
+    "januar februar märz april mai juni juli august september oktober november dezember",
+    "janvier février mars avril mai juin juillet août septembre octobre novembre décembre",
+    "enero febrero marzo abril mayo junio julio agosto septiembre octubre noviembre diciembre",
+    "января/январе февраля/феврале марта/марте апреля/апреле мая/мае июня/июне июля/июле августа/августе"
+    " сентября/сентябре октября/октябре ноября/ноябре декабря/декабре",
+)
+WEEKDAYS = _numbered(
+    "monday tuesday wednesday thursday friday saturday sunday",
+    "montag dienstag mittwoch donnerstag freitag samstag sonntag",
+    "lundi mardi mercredi jeudi vendredi samedi dimanche",
+    "lunes martes miércoles jueves viernes sábado domingo",
+    "понедельник вторник среду четверг пятницу субботу воскресенье",
+    "周一/星期一 周二/星期二 周三/星期三 周四/星期四 周五/星期五 周六/星期六 周日/星期日",
+    "月曜日 火曜日 水曜日 木曜日 金曜日 土曜日 日曜日",
+    "월요일 화요일 수요일 목요일 금요일 토요일 일요일",
+)
 
 _DAY = (
     r"\b(?:today|tonight|yesterday|tomorrow|overnight|this (?:morning|afternoon|evening)|last night"
@@ -27,7 +53,7 @@ _PERIODS = (
     (_period("month|quarter|monat|mois|mes|месяц", r"[本上下这今先来]个?月|(?:이번|지난|다음) ?달"), "%Y-%m"),
     (_period("year|jahr|année|año|год", r"[今去明昨来]年|올해|지난해|작년|내년"), "%Y"),
 )
-# Sooner than this, a weekday that has come round is the one that was announced.
+# "On Friday", said on Thursday and again on Saturday, is one day. After this many days it may be the next Friday.
 _WEEKDAY_GAP = 4
 
 

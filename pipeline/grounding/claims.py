@@ -1,39 +1,41 @@
 """Claims are the sentences and table rows of an answer: in order, apart, and exact slices of it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from pipeline.grounding.markup import CITATION, plain, split_label
-from pipeline.grounding.novelty.context import governs, points_back, stands_alone
+from pipeline.core.records import Candidate, Citation
+from pipeline.grounding.context import governs, points_back, stands_alone
+from pipeline.grounding.markup import plain, split_label
+from pipeline.grounding.sentences import CLOSERS, STOPS, sentences
+from pipeline.grounding.times import compiled
 
 if TYPE_CHECKING:
     from markdown_it import MarkdownIt
 
-# Bounds a claim's context, so that a long run of dependent sentences stays linear.
+# These bound a claim's context, so that a huge heading or a long run of dependent sentences takes linear time.
 _MAX_ANTECEDENTS = 6
-_CLOSERS = r"[*_\"'”’»」』)）]*"
-_STOP = re.compile(
-    rf"(?P<stop>[.!?]+{_CLOSERS}(?=\s|$|[\[【])|[。！？।؟۔։።။]+{_CLOSERS})(?:[ \t]*(?:{CITATION}))*"
-    # The rest are stepped over: a full stop inside them ends nothing.
-    r"|`[^`\n]+`|\[[^\[\]\n]*\]|\([^()\n]*[^().!?\n]\)"
-    r"|[“「«][^“”「」«»\n]*(?=[.!?。！？][”」»])|[“「«][^“”「」«»\n]*[”」»]"
-    r"|(?<![\w.,!?])\"[^\"\n]*?(?=[.!?]?\")"
-)
-_TITLE = re.compile(
-    r"(?<![\w.])(?:Mrs?|Ms|Dr|Prof|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|St|Mt|Sra?|Mme|vs?|e\.g|i\.e|bzw|ca|им|ул)$"
-)
-_ABBREVIATION = re.compile(
-    r"(?:(?<![\w°&/-])(?:[^\W\d_]|Inc|Corp|Co|Ltd|Jr|Bros|No|Nr|Mio|Mrd|EE|UU|approx|etc|млн|млрд|тыс|руб"
-    r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)|(?i:\b(?:am|vom|zum|dem|den|der|im|bis|ab|seit) \d\d?))$"
-)
-_OPENER = re.compile(r"[*_]*(?:The|It|Its|This|That|These|They|He|She|In|On|But|However|Meanwhile|Der|Die|Das)\b")
-_NEXT = re.compile(r"\s*")
+_MAX_LINE = 1000
 _WORD = re.compile(r"\w")
 _BOLD_LINE = re.compile(r"(\*\*|__)[^*_]*[^*_.!?。！？]\1")
-_STATES = re.compile(rf"[:%]|[.!?。！？।؟۔։።။]{_CLOSERS}$")
+_STATES = re.compile(rf"[:%]|[{STOPS}]{CLOSERS}$")
+# The phrase that a news run asks for, as models translate it, with nothing after it but the period that it covers.
+_NOTHING_NEW = (
+    r"(?i)\W*+(?:(?:there is )?nothing new|[没暂][有无]新的?(?:消息|内容|动态|进展)|nichts neues"
+    r"|rien de (?:nouveau|neuf)|nada (?:nuevo|de novo)|niente di nuovo|niets nieuws|ничего нового)"
+    r"(?:[\W\d]|(?:to report|in|for|during|the|this|that|specified|period|of interest"
+    r"|today|since|from|to|between|and)\b)*+"
+)
+
+
+class Span(Protocol):
+    @property
+    def start(self) -> int: ...
+    @property
+    def end(self) -> int: ...
 
 
 class Claim(NamedTuple):
@@ -55,9 +57,40 @@ class _Block(NamedTuple):
 class _Frame(NamedTuple):
     """A line above the current one that may bear on it: a heading, a lead-in or a parent."""
 
-    rank: int
+    rank: int  # lower is further out: headings by their level, then text by its depth in lists
     text: str
     is_title: bool
+
+
+def claims_of(candidate: Candidate) -> list[Claim]:
+    """The claims of an answer, split with the help of its own citations."""
+    spans = [(start, end) for start, end, *_ in candidate.citations if start is not None and end is not None]
+    return split_claims(candidate.text, spans)
+
+
+def citations_of(claims: Sequence[Span], citations: Iterable[Citation]) -> list[list[Citation]]:
+    """For each of one answer's claims, which must be in order, the citations that overlap it."""
+    starts, ends = [claim.start for claim in claims], [claim.end for claim in claims]
+    found: list[list[Citation]] = [[] for _ in claims]
+    for citation in citations:
+        start, end, *_ = citation
+        if start is not None and end is not None:
+            for index in range(bisect_right(ends, start), bisect_left(starts, end)):
+                found[index].append(citation)
+    return found
+
+
+def chunks_of(claims: Sequence[Span], citations: Iterable[Citation]) -> list[list[int]]:
+    """For each of one answer's claims, the `chunk_index` of every source that backs it, in ascending order."""
+    return [
+        sorted({index for *_, indices in overlapping for index in indices if index is not None})
+        for overlapping in citations_of(claims, citations)
+    ]
+
+
+def says_nothing_new(text: str) -> bool:
+    """Whether the text is only the "Nothing new" that a news run asks for when there is no news."""
+    return bool(compiled(_NOTHING_NEW).fullmatch(plain(text)))
 
 
 def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
@@ -71,7 +104,7 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
     for (kind, depth, start, end), below in pairwise([*_blocks(answer), _Block("end", 0, 0, 0)]):
         text = answer[start:end]
         if kind == "header":
-            header = text
+            header = text[:_MAX_LINE]
             continue
         rank = depth if kind == "heading" else 10 + depth + (kind == "row")
         if kind == "text" and not depth and _BOLD_LINE.fullmatch(text.replace(":", "")):
@@ -85,7 +118,7 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
         frames = [f for f in frames if f.rank < rank or (continues and f.is_title and f.rank == rank)]
         frames = frames[:-_MAX_ANTECEDENTS][:_MAX_ANTECEDENTS] + frames[-_MAX_ANTECEDENTS:]
         if kind == "heading":
-            frames.append(_Frame(rank, text, True))
+            frames.append(_Frame(rank, text[:_MAX_LINE], True))
             before = []
             continue
         if kind == "row":
@@ -94,13 +127,13 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
             )
             continue
         label, _ = split_label(text)
-        for index, (left, right) in enumerate(_sentences(answer, start, end, cited_ends)):
+        for index, (left, right) in enumerate(sentences(answer, start, end, cited_ends)):
             sentence = answer[left:right]
             words = plain(sentence)
             if not _WORD.search(words):
                 continue
             if words.endswith(":"):
-                frames.append(_Frame(rank, sentence, True))
+                frames.append(_Frame(rank, sentence[:_MAX_LINE], True))
                 continue
             statement = plain(split_label(sentence)[1])
             alone = stands_alone(statement)
@@ -112,7 +145,7 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
             if label and index and governs(label, statement):
                 above.append(label)
             claims.append(Claim(left, right, sentence, "\n".join(dict.fromkeys(above + before))))
-            before = [*before[:1], *before[1:][2 - _MAX_ANTECEDENTS :], sentence]
+            before = [*before[:1], *before[1:][2 - _MAX_ANTECEDENTS :], sentence[:_MAX_LINE]]
             frames = [f for f in frames if f.is_title or f.rank < rank]
             frames += [_Frame(rank, line, False) for line in before]
     return claims
@@ -159,25 +192,3 @@ def _blocks(answer: str) -> Iterator[_Block]:
                 yield (
                     _Block("text", depth, *place) if token.tag == "p" else _Block("heading", int(token.tag[1]), *place)
                 )
-
-
-def _sentences(answer: str, start: int, end: int, cited_ends: set[int]) -> Iterator[tuple[int, int]]:
-    for found in _STOP.finditer(answer, start, end):
-        if not found["stop"]:
-            continue
-        gap = _NEXT.match(answer, found.end(), end)
-        after = gap.end() if gap else end
-        cited = found.end("stop") in cited_ends
-        following = answer[after : min(after + 12, end)]
-        if following[:1].islower() and following[1:2].islower() and not cited:
-            continue
-        if found[0][-1] in "」』" and following[:1] == "と":
-            continue
-        if found[0] == "." and following:
-            word = answer[max(start, found.start() - 12) : found.start()]
-            if _TITLE.search(word) or (_ABBREVIATION.search(word) and not (cited or _OPENER.match(following))):
-                continue
-        yield start, found.end("stop") if cited and found.end() not in cited_ends else found.end()
-        start = after
-    if start < end:
-        yield start, end
