@@ -69,14 +69,20 @@ def test_requests_hold_only_what_is_needed_and_ask_not_to_be_stored():
         "input": "QUESTION",
         "tools": [{"type": "web_search"}],
         "store": False,
+        "stream": False,
     }
-    assert set(request("anthropic")) == {"model", "max_tokens", "system", "messages", "tools"}
+    assert set(request("anthropic")) == {"model", "max_tokens", "system", "messages", "tools", "stream"}
     assert request("chat")["store"] is False
-    assert set(request("chat", base_url="https://gate.example")) == {"model", "messages", "web_search_options"}
+    assert set(request("chat", base_url="https://gate.example")) == {
+        "model",
+        "messages",
+        "web_search_options",
+        "stream",
+    }
 
 
 def test_settings_reach_their_place_in_each_protocol():
-    body = request("anthropic", max_uses=3, exclude_domains=["x.example"], generation={"max_tokens": 9, "model": "z"})
+    body = request("anthropic", max_uses=3, exclude_domains=["x.example"], generation={"max_tokens": 9})
     assert body["tools"][0]["max_uses"] == 3 and body["tools"][0]["blocked_domains"] == ["x.example"]
     assert (body["max_tokens"], body["model"]) == (9, "m")
     body = request("openai", thinking_level="low", service_tier="standard", generation={"reasoning": {"mode": "pro"}})

@@ -80,11 +80,12 @@ class Anthropic(BearerProvider):
         # The fields used here are the same in both versions, and a gateway may know only the older.
         return {**auth, "anthropic-version": "2026-10-21" if at_vendor else "2023-06-01"}
 
-    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+    def body(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+        shape = ask.schema and {"type": "json_schema", "schema": ask.schema}
         body = {
             "model": engine.model,
             "messages": [{"role": "user", "content": ask.prompt}],
-            **present(system=ask.instruction, output_config=present(effort=engine.thinking_level)),
+            **present(system=ask.instruction, output_config=present(effort=engine.thinking_level, format=shape)),
         }
         if ask.search:
             body["tools"] = [_TOOL | present(max_uses=engine.max_uses, blocked_domains=engine.exclude_domains)]
@@ -118,6 +119,8 @@ class Anthropic(BearerProvider):
         failures.discard("max_uses_exceeded")
         if response.error and not last:
             reply.fault = classify(200, {}, body)
+        elif response.stop_reason == "schema_enforcement_failed":
+            reply.fault = fault("bad_response", "The model could not follow the schema.")
         elif failures and not (candidate.chunks or candidate.blocked):
             # Even when paused: every retry would otherwise go on from the failed search.
             reply.fault = fault("search_error", f"The web search failed: {', '.join(sorted(failures))}.")

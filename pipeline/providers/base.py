@@ -6,10 +6,12 @@ from datetime import datetime
 from typing import Any, ClassVar, Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from pipeline.core.faults import Fault
 from pipeline.core.records import Reply
 from pipeline.core.settings import Engine
+from pipeline.providers.extras import check, merged, without_search
 from pipeline.providers.faults import classify
 
 
@@ -20,6 +22,8 @@ class Ask(Struct, frozen=True):
     instruction: str
     search: bool
     window: tuple[datetime, datetime] | None = None
+    schema: dict[str, Any] | None = None
+    """The JSON schema that the reply must follow. Only a reading has one."""
 
 
 class Login(Protocol):
@@ -51,12 +55,24 @@ class Provider(ABC):
         """The headers of every request, with the key in exactly one."""
 
     @abstractmethod
-    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
-        """The JSON body. It holds `ask.prompt` once, as a whole string, so it can serve as a template."""
+    def body(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+        """The request without `extra_body`. It holds `ask.prompt` once, as a whole string, so it can be a template."""
 
     @abstractmethod
     def read(self, body: bytes, earlier: Sequence[bytes] = ()) -> Reply:
         """Reads a 200 that continues the `earlier` paused turns. Raises ValueError if it is no JSON object."""
+
+    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+        """The JSON to send. Raises InputError for settings that cannot work."""
+        check(engine)
+        if ask.search:
+            return merged(self.body(engine, ask), engine.extra_body)
+        body = self.body(replace(engine, generation=without_search(engine.generation)), ask)
+        extra = without_search(engine.extra_body)
+        if "plugins" in body and isinstance(extra.get("plugins"), list):
+            # The body's entry is what turns OpenRouter's search off, so the user's plugins are added to it.
+            body["plugins"] += extra.pop("plugins")
+        return merged(body, extra)
 
     def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> Fault:
         return classify(status, headers, body)

@@ -10,7 +10,7 @@ from pipeline.core.settings import Engine
 from pipeline.providers.base import Ask
 from pipeline.providers.chat_reply import read_reply
 from pipeline.providers.common import BearerProvider, endpoint, present, with_generation
-from pipeline.providers.openai import OPENAI, service_tier
+from pipeline.providers.openai import OPENAI, service_tier, strict
 
 _PRESETS = {
     "openrouter": "https://openrouter.ai/api/v1/chat/completions",
@@ -31,7 +31,7 @@ class Chat(BearerProvider):
         preset = _HOSTS.get(urlsplit(engine.base_url).hostname) if engine.base_url else engine.preset
         return _PRESETS[preset] if preset else endpoint(engine.base_url or OPENAI, "/chat/completions")
 
-    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+    def body(self, engine: Engine, ask: Ask) -> dict[str, Any]:
         host = urlsplit(self.url(engine)).hostname
         preset = engine.preset or _HOSTS.get(host)
         if engine.max_uses and preset != "openrouter":
@@ -43,6 +43,8 @@ class Chat(BearerProvider):
             "messages": [{"role": "system", "content": ask.instruction}, {"role": "user", "content": ask.prompt}],
             **present(reasoning_effort=engine.thinking_level, service_tier=service_tier(engine)),
         }
+        if ask.schema:
+            body["response_format"] = {"type": "json_schema", "json_schema": strict(ask.schema)}
         if preset == "openrouter":
             body |= _openrouter(engine, ask.search)
         elif preset == "perplexity":
@@ -54,7 +56,7 @@ class Chat(BearerProvider):
         return with_generation(engine, {"store": False} if host == urlsplit(OPENAI).hostname else {}, body)
 
     def always_searches(self, engine: Engine) -> bool:
-        return "-search-" in engine.model or engine.model.startswith("perplexity/")
+        return "-search-" in f"{engine.model}-" or engine.model.startswith("perplexity/")
 
     def read(self, body: bytes, earlier: Sequence[bytes] = ()) -> Reply:
         return read_reply(body)

@@ -9,11 +9,11 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
 
-from pipeline.core.errors import InputError
 from pipeline.core.settings import Engine
 from pipeline.grounding.markers import page_key
 from pipeline.grounding.rows import Source
 from pipeline.providers.base import Provider
+from pipeline.providers.extras import merged
 from pipeline.providers.faults import quota_wait
 
 Count = Annotated[int, Meta(ge=0, le=2**40)]
@@ -47,16 +47,11 @@ def endpoint(base: str, path: str) -> str:
 
 
 def with_generation(engine: Engine, defaults: dict[str, Any], fixed: dict[str, Any]) -> dict[str, Any]:
-    """These APIs take generation settings at the top level, where they may replace `defaults` but not `fixed`."""
-    for name, table in (("generation", engine.generation), ("extra_body", engine.extra_body)):
-        for key in ("stream", "background"):
-            if table.get(key):
-                raise InputError(f"{engine.label}: Citewell reads whole responses. Remove `{key}` from `{name}`.")
-    body = {**defaults, **engine.generation}
-    for key, value in fixed.items():
-        given = body.get(key)
-        body[key] = {**given, **value} if isinstance(given, dict) and isinstance(value, dict) else value
-    return body
+    """These APIs take generation settings at the top level, where they may replace `defaults` but not `fixed`.
+
+    `stream` is spelled out, because some gateways stream unless they are told not to.
+    """
+    return merged(defaults | engine.generation, fixed | {"stream": False})
 
 
 def present(**fields: Any) -> dict[str, Any]:

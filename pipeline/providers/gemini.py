@@ -31,7 +31,7 @@ class Gemini(Provider):
             return {"x-goog-api-key": key}
         return {"Authorization": f"Bearer {key}"}
 
-    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+    def body(self, engine: Engine, ask: Ask) -> dict[str, Any]:
         body: dict[str, Any] = {
             "contents": [{"role": "user", "parts": [{"text": ask.prompt}]}],
             "systemInstruction": {"parts": [{"text": ask.instruction}]},
@@ -45,6 +45,8 @@ class Gemini(Provider):
             given = generation.pop("thinking_config", None) or generation.get("thinkingConfig")
             thinking = given if isinstance(given, dict) else {}
             generation["thinkingConfig"] = {**thinking, "thinkingLevel": engine.thinking_level}
+        if ask.schema:
+            generation |= {"responseMimeType": "application/json", "responseJsonSchema": ask.schema}
         if generation:
             body["generationConfig"] = generation
         if engine.service_tier:

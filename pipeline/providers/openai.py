@@ -79,9 +79,11 @@ class OpenAI(BearerProvider):
     def url(self, engine: Engine) -> str:
         return endpoint(engine.base_url or OPENAI, "/responses")
 
-    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
-        body = {"model": engine.model, "instructions": ask.instruction, "input": ask.prompt}
+    def body(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+        body: dict[str, Any] = {"model": engine.model, "instructions": ask.instruction, "input": ask.prompt}
         body |= present(reasoning=present(effort=engine.thinking_level), service_tier=service_tier(engine))
+        if ask.schema:
+            body["text"] = {"format": {"type": "json_schema", **strict(ask.schema)}}
         if ask.search:
             body |= present(tools=[{"type": "web_search"}], max_tool_calls=engine.max_uses)
         return with_generation(engine, {"store": False}, body)
@@ -102,6 +104,10 @@ class OpenAI(BearerProvider):
         elif calls and not (worked or candidate.chunks or candidate.blocked):
             reply.fault = fault("search_error", "The web search failed.")
         return reply
+
+
+def strict(schema: dict[str, Any]) -> dict[str, Any]:
+    return {"name": "reply", "strict": True, "schema": schema}
 
 
 def service_tier(engine: Engine) -> str | None:

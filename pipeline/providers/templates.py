@@ -4,9 +4,11 @@ from datetime import datetime
 
 import msgspec
 
+from pipeline.core.readings import Task
 from pipeline.core.settings import Engine, RunInfo
 from pipeline.providers import prompts, provider
 from pipeline.providers.base import Ask
+from pipeline.providers.extras import as_reader
 
 _MARK = "\x00prompt\x00"
 _ENCODED_MARK = msgspec.json.encode(_MARK)
@@ -17,8 +19,19 @@ def template(
 ) -> bytes:
     window = (window_start or run.window_start, run.window_end) if run.window_start and run.window_end else None
     instruction = "Be brief." if probe and not search else prompts.instruction(engine, run, search, window_start)
-    request = provider(engine.provider).request(engine, Ask(_MARK, instruction, search, window))
-    return msgspec.json.encode(request | engine.extra_body if search else request)
+    return _encoded(engine, Ask(_MARK, instruction, search, window))
+
+
+def reading_template(engine: Engine, task: Task, inherited: bool = True) -> bytes:
+    """`inherited` is false where the engine's settings were written for the reader, so that all of them apply."""
+    # Some gateways accept a schema and ignore it, so the instruction states it too.
+    schema = msgspec.json.encode(task.schema).decode()
+    instruction = f"{task.instruction}\n\nReply with one JSON object that follows this schema:\n{schema}"
+    return _encoded(as_reader(engine) if inherited else engine, Ask(_MARK, instruction, False, schema=task.schema))
+
+
+def _encoded(engine: Engine, ask: Ask) -> bytes:
+    return msgspec.json.encode(provider(engine.provider).request(engine, ask))
 
 
 def fill(template: bytes, prompt: str) -> bytes:

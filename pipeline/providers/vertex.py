@@ -38,8 +38,8 @@ class Vertex(Gemini):
             headers["X-Vertex-AI-LLM-Shared-Request-Type"] = engine.service_tier
         return headers
 
-    def request(self, engine: Engine, ask: Ask) -> dict[str, Any]:
-        body = super().request(engine, ask)
+    def body(self, engine: Engine, ask: Ask) -> dict[str, Any]:
+        body = super().body(engine, ask)
         body.pop("serviceTier", None)
         return body
 

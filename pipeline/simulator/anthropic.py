@@ -6,7 +6,7 @@ from typing import Any
 from aiohttp import web
 
 from pipeline.simulator.corpus import UNSEARCHED, Findings, Page
-from pipeline.simulator.wire import Asked, Refusal
+from pipeline.simulator.wire import Asked, Refusal, check_closed, subschemas
 
 _ERRORS = {
     "bad_key": ("authentication_error", "invalid x-api-key"),
@@ -18,6 +18,9 @@ _ERRORS = {
     "daily_quota": ("rate_limit_error", "This request would exceed your rate limit of {:,} requests per day."),
     "server_error": ("api_error", "The simulated model had an error."),
 }
+# The stated limit is 16, but a schema with exactly 16 has been recorded to fail too.
+_MOST_UNIONS = 15
+_BOUNDS = frozenset({"minimum", "maximum", "multipleOf", "minLength", "maxLength", "maxItems"})
 
 
 class AnthropicWire:
@@ -28,7 +31,10 @@ class AnthropicWire:
         if body["max_tokens"] < 1 or any(message["role"] == "system" for message in body["messages"]):
             raise ValueError("invalid request")
         search = any(tool["type"].startswith("web_search_") for tool in body.get("tools") or ())
-        return Asked(body["model"], body["messages"][0]["content"].strip(), body.get("system") or "", search)
+        schema = body.get("output_config", {}).get("format", {}).get("schema")
+        if schema:
+            _check_schema(schema)
+        return Asked(body["model"], body["messages"][0]["content"].strip(), body.get("system") or "", search, schema)
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response:
         content: list[dict[str, Any]] = []
@@ -45,13 +51,10 @@ class AnthropicWire:
             content.append({"type": "text", "text": story.text, "citations": citations})
         if not findings.stories:
             content.append({"type": "text", "text": UNSEARCHED})
-        usage = {
-            "input_tokens": len(asked.prompt + asked.instruction) // 4,
-            "output_tokens": sum(len(block.get("text", "")) for block in content) // 4,
-            "server_tool_use": {"web_search_requests": len(findings.queries)},
-        }
-        message = {"type": "message", "role": "assistant", "model": asked.model, "stop_reason": "end_turn"}
-        return web.json_response(message | {"content": content, "usage": usage})
+        return _message(asked, content, len(findings.queries))
+
+    def say(self, asked: Asked, text: str) -> web.Response:
+        return _message(asked, [{"type": "text", "text": text}], 0)
 
     def refuse(self, refusal: Refusal) -> web.Response:
         kind, message = _ERRORS[refusal.kind]
@@ -63,6 +66,25 @@ class AnthropicWire:
             status=status,
             headers={"retry-after": str(math.ceil(refusal.delay))} if refusal.delay else None,
         )
+
+
+def _check_schema(schema: dict[str, Any]) -> None:
+    check_closed(schema)
+    parts = list(subschemas(schema))
+    if sum("anyOf" in each or isinstance(each.get("type"), list) for each in parts) > _MOST_UNIONS:
+        raise ValueError("too many parameters with union types")
+    if any(_BOUNDS & each.keys() for each in parts):
+        raise ValueError("bounds are not supported")
+
+
+def _message(asked: Asked, content: list[dict[str, Any]], searches: int) -> web.Response:
+    usage = {
+        "input_tokens": asked.tokens(),
+        "output_tokens": sum(len(block.get("text", "")) for block in content) // 4,
+        "server_tool_use": {"web_search_requests": searches},
+    }
+    message = {"type": "message", "role": "assistant", "model": asked.model, "stop_reason": "end_turn"}
+    return web.json_response(message | {"content": content, "usage": usage})
 
 
 def _result(page: Page) -> dict[str, str]:

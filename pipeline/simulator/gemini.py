@@ -44,11 +44,16 @@ class GeminiWire:
                 if start.microsecond or end.microsecond or end - start <= timedelta(hours=24):
                     raise ValueError("invalid time range")
         instruction = body.get("systemInstruction") or {"parts": []}
+        generation = body.get("generationConfig") or {}
+        schema = generation.get("responseJsonSchema")
+        if schema and (generation["responseMimeType"] != "application/json" or "responseSchema" in generation):
+            raise ValueError("a schema needs the JSON type, and excludes the older kind of schema")
         return Asked(
             _PATH.findall(path)[0],
             "".join(part["text"] for part in body["contents"][-1]["parts"]),
             "".join(part["text"] for part in instruction["parts"]),
             any(tool is not None for tool in tools),
+            schema,
         )
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response:
@@ -59,21 +64,26 @@ class GeminiWire:
             text += story.text
             segment = {"startIndex": start, "endIndex": len(text.encode()), "text": story.text}
             supports.append({"segment": segment, "groundingChunkIndices": story.pages})
-        candidate = {"content": {"role": "model", "parts": [{"text": text or UNSEARCHED}]}, "finishReason": "STOP"}
-        if findings.stories:
-            chips = "".join(
-                f'<a class="chip" href="https://search.example/">{html.escape(query)}</a>' for query in findings.queries
-            )
-            candidate["groundingMetadata"] = {
-                "webSearchQueries": findings.queries,
-                "searchEntryPoint": {"renderedContent": f'{_CHIP_STYLE}<div class="carousel">{chips}</div>'},
-                "groundingChunks": [
-                    {"web": {"uri": _redirect(page.url + asked.instruction), "title": page.domain}}
-                    for page in findings.pages
-                ],
-                "groundingSupports": supports,
-            }
-        usage = {"promptTokenCount": len(asked.prompt + asked.instruction) // 4, "candidatesTokenCount": len(text) // 4}
+        if not findings.stories:
+            return self.say(asked, UNSEARCHED)
+        chips = "".join(
+            f'<a class="chip" href="https://search.example/">{html.escape(query)}</a>' for query in findings.queries
+        )
+        grounding = {
+            "webSearchQueries": findings.queries,
+            "searchEntryPoint": {"renderedContent": f'{_CHIP_STYLE}<div class="carousel">{chips}</div>'},
+            "groundingChunks": [
+                {"web": {"uri": _redirect(page.url + asked.instruction), "title": page.domain}}
+                for page in findings.pages
+            ],
+            "groundingSupports": supports,
+        }
+        return self.say(asked, text, groundingMetadata=grounding)
+
+    def say(self, asked: Asked, text: str, **more: Any) -> web.Response:
+        candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP", **more}
+        usage = {"promptTokenCount": asked.tokens(), "candidatesTokenCount": len(text) // 4}
+        usage["totalTokenCount"] = sum(usage.values())
         return web.json_response({"candidates": [candidate], "usageMetadata": usage, "modelVersion": asked.model})
 
     def refuse(self, refusal: Refusal) -> web.Response:

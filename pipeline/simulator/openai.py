@@ -1,11 +1,14 @@
 """OpenAI's two protocols: annotations mark inline links in characters. Perplexity and OpenRouter vary the older one."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from aiohttp import web
 
 from pipeline.simulator.corpus import UNSEARCHED, Findings
-from pipeline.simulator.wire import Asked, Refusal
+from pipeline.simulator.wire import Asked, Refusal, check_closed, subschemas
+
+Json = dict[str, Any]
 
 _ERRORS = {
     "bad_key": ("invalid_request_error", "invalid_api_key", "Incorrect API key provided."),
@@ -36,7 +39,9 @@ class ResponsesWire(_OpenAIErrors):
     def parse(self, path: str, body: dict[str, Any]) -> Asked:
         prompt = body["input"] if isinstance(body["input"], str) else body["input"][-1]["content"].strip()
         search = any(tool["type"] == "web_search" for tool in body.get("tools") or ())
-        return Asked(body["model"], prompt, body.get("instructions") or "", search)
+        shape = body.get("text", {}).get("format", {})
+        schema = _strict(shape) if shape.get("type") == "json_schema" else None
+        return Asked(body["model"], prompt, body.get("instructions") or "", search, schema)
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response:
         text, links = _linked(findings)
@@ -44,9 +49,12 @@ class ResponsesWire(_OpenAIErrors):
             {"type": "web_search_call", "status": "completed", "action": {"type": "search", "query": query}}
             for query in findings.queries
         ]
+        return self.say(asked, text, output, links)
+
+    def say(self, asked: Asked, text: str, searches: Sequence[Json] = (), links: Sequence[Json] = ()) -> web.Response:
         part = {"type": "output_text", "text": text, "annotations": [{"type": "url_citation"} | each for each in links]}
-        output.append({"type": "message", "role": "assistant", "status": "completed", "content": [part]})
-        usage = {"input_tokens": len(asked.prompt + asked.instruction) // 4, "output_tokens": len(text) // 4}
+        output = [*searches, {"type": "message", "role": "assistant", "status": "completed", "content": [part]}]
+        usage = {"input_tokens": asked.tokens(), "output_tokens": len(text) // 4}
         response = {"object": "response", "status": "completed", "error": None, "model": asked.model}
         return web.json_response(response | {"output": output, "usage": usage})
 
@@ -66,10 +74,12 @@ class ChatWire(_OpenAIErrors):
             or any(sign in model for sign in (":online", "-search-", "perplexity/"))
             or (model.startswith("sonar") and not body.get("disable_search"))
         )
-        return Asked(model, said["user"], said.get("system", ""), search)
+        shape = body.get("response_format", {})
+        schema = _strict(shape["json_schema"]) if shape.get("type") == "json_schema" else None
+        return Asked(model, said["user"], said.get("system", ""), search, schema)
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response:
-        response: dict[str, Any] = {"object": "chat.completion", "model": asked.model}
+        response: Json = {}
         text, links = _linked(findings)
         if "sonar" in asked.model and findings.stories:
             lines = (f"* {story.text}{''.join(f'[{page + 1}]' for page in story.pages)}" for story in findings.stories)
@@ -80,12 +90,26 @@ class ChatWire(_OpenAIErrors):
             ]
         elif "/" in asked.model:
             links = [each | {"start_index": 0, "end_index": 0} for each in links]
+        return self.say(asked, text, links, **response)
+
+    def say(self, asked: Asked, text: str, links: Sequence[Json] = (), **more: Any) -> web.Response:
+        response = {"object": "chat.completion", "model": asked.model, **more}
         annotations = [{"type": "url_citation", "url_citation": each} for each in links]
         message = {"role": "assistant", "content": text, "refusal": None, "annotations": annotations}
-        usage = {"prompt_tokens": len(asked.prompt + asked.instruction) // 4, "completion_tokens": len(text) // 4}
+        usage = {"prompt_tokens": asked.tokens(), "completion_tokens": len(text) // 4}
         reported = {"cost": 0.007 if asked.search else 0.0001} if "/" in asked.model else {}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         return web.json_response(response | {"choices": [choice], "usage": usage | reported})
+
+
+def _strict(shape: Json) -> Json:
+    """The schema, if strict mode takes it: it needs a name, and every property must be required."""
+    schema: Json = shape["schema"]
+    check_closed(schema)
+    for each in subschemas(schema):
+        if not shape["name"] or set(each.get("properties", ())) != set(each.get("required", ())):
+            raise ValueError("every property must be required")
+    return schema
 
 
 def _linked(findings: Findings) -> tuple[str, list[dict[str, Any]]]:

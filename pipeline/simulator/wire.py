@@ -1,5 +1,6 @@
 """What the simulator needs of each protocol."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
 
 from aiohttp import web
@@ -12,6 +13,11 @@ class Asked(NamedTuple):
     prompt: str
     instruction: str
     search: bool
+    schema: dict[str, Any] | None = None
+    """None unless JSON is asked for."""
+
+    def tokens(self) -> int:
+        return len(self.prompt + self.instruction) // 4
 
 
 class Refusal(NamedTuple):
@@ -35,4 +41,22 @@ class Wire(Protocol):
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response: ...
 
+    def say(self, asked: Asked, text: str) -> web.Response:
+        """An answer that is just this text, with no search."""
+
     def refuse(self, refusal: Refusal) -> web.Response: ...
+
+
+def subschemas(schema: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The schema and every schema within it."""
+    yield schema
+    named = [*schema.get("properties", {}).values(), *schema.get("$defs", {}).values()]
+    for inner in [*named, *schema.get("anyOf", ()), *([schema["items"]] if "items" in schema else ())]:
+        yield from subschemas(inner)
+
+
+def check_closed(schema: dict[str, Any]) -> None:
+    """OpenAI and Anthropic take only a schema that is an object, in which no object allows further properties."""
+    objects = [each for each in subschemas(schema) if "properties" in each or each.get("type") == "object"]
+    if schema.get("type") != "object" or any(each.get("additionalProperties") is not False for each in objects):
+        raise ValueError("every object must set additionalProperties to false")
