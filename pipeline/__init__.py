@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from pipeline.api.coverage import coverage_report
     from pipeline.api.digest import write_digest
     from pipeline.api.export import export_run
+    from pipeline.api.init import init
     from pipeline.api.preview import preview
     from pipeline.api.purge import purge
     from pipeline.api.rebuild import rebuild
@@ -25,6 +26,7 @@ _HOMES = {
     "api.coverage": ("coverage_report",),
     "api.digest": ("write_digest",),
     "api.export": ("export_run",),
+    "api.init": ("init",),
     "api.preview": ("preview",),
     "api.purge": ("purge",),
     "api.rebuild": ("rebuild",),
@@ -50,6 +52,7 @@ __all__ = [
     "connect",
     "coverage_report",
     "export_run",
+    "init",
     "preview",
     "purge",
     "rebuild",

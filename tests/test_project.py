@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -16,18 +15,10 @@ from pipeline.core.settings import Job
 from pipeline.jobs.job import load_job
 from pipeline.providers import faults
 from pipeline.store.tables import TABLES
+from tests.manual import ROOT, blocks, install_command, page
 from tests.support import serving
 
-ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def page(name):
-    return (ROOT / "docs" / name).read_text(encoding="utf-8")
-
-
-def blocks(text, language):
-    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
 
 
 def test_no_module_lies_loose():
@@ -88,12 +79,8 @@ def home(tmp_path):
         (tmp_path / "citewell" / folder).mkdir(parents=True)
         for path in (ROOT / folder).glob(files):
             shutil.copy(path, tmp_path / "citewell" / folder)
-    (tmp_path / ".local/bin").mkdir(parents=True)
     with serving() as simulator:
-        command = tmp_path / ".local/bin/citewell"
-        redirect = f'[ "$1" = run ] && set -- "$@" --base-url {simulator.url}'
-        command.write_text(f'#!/bin/sh\n{redirect}\nexec "{sys.executable}" -m pipeline "$@"\n')
-        command.chmod(0o755)
+        install_command(tmp_path / ".local/bin", simulator.url)
         yield tmp_path, simulator.url
 
 

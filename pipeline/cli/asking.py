@@ -139,16 +139,4 @@ def check(source: str | None, model: tuple[str, ...], **given: Any) -> None:
     sys.exit(0 if all(each.ok for each in findings) else 4)
 
 
-@click.command()
-@click.option("--store", metavar="DIR", default="data/demo", show_default=True, help="The demo's own store.")
-def demo(store: str) -> None:
-    """See the whole job run against the simulator, with no key."""
-    import asyncio
-
-    from pipeline.api.demo import demo
-
-    result = asyncio.run(demo(Path(store), say))
-    say(f"\nTry: {command('status', '--store', store)}\nOpen the simulated digest: {result.digest}")
-
-
-COMMANDS = (demo, run, rerun, check)
+COMMANDS = (run, rerun, check)

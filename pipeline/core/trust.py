@@ -1,6 +1,7 @@
 """Which certificates are trusted: the operating system's, the same for requests, logins and delivery."""
 
 import ssl
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,8 +9,13 @@ import truststore
 
 
 def system_context() -> ssl.SSLContext:
-    """For a library that takes a TLS context. On Linux, SSL_CERT_FILE replaces the system's file."""
-    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    """For a library that takes a TLS context. What SSL_CERT_FILE names is trusted on every system."""
+    # On Linux truststore would read this same file again for each connection, which holds up the loop for 20 ms.
+    if sys.platform == "linux" and ssl.get_default_verify_paths().cafile:
+        return ssl.create_default_context()
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.set_default_verify_paths()
+    return context
 
 
 @contextmanager

@@ -1,0 +1,30 @@
+"""Starting a job with `init`."""
+
+import shlex
+from pathlib import Path
+
+import pytest
+
+import pipeline
+from pipeline.jobs.job import load_job
+from tests.support import citewell, serving
+
+
+@pytest.mark.parametrize("kind", ["digest", "research", "tracking"])
+def test_the_printed_command_runs_the_job_from_anywhere_and_stays_in_its_folder(tmp_path, kind):
+    started = citewell("init", kind, "my job", cwd=tmp_path)
+    with serving() as simulator:
+        arguments = shlex.split(started.stdout.rpartition("next: citewell ")[2])
+        done = citewell(*arguments, "--base-url", simulator.url, cwd=tmp_path)
+    assert (started.returncode, done.returncode) == (0, 0), done.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["my job"]
+    job = load_job(tmp_path / "my job/job.toml")
+    assert (job.run, Path(job.store)) == (kind, tmp_path / "my job/store")
+
+
+@pytest.mark.parametrize("name", ["job.toml", "topics.txt"])
+def test_nothing_is_written_if_a_file_is_in_the_way(tmp_path, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(pipeline.InputError, match="already there"):
+        pipeline.init("digest", tmp_path)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
