@@ -78,6 +78,8 @@ class Finding(Struct, gc=False):
     end: int | None = None
     chunk_indices: list[int] = []
     domains: list[str] = []
-    same_as_before: bool | None = None
-    """Whether it is the value of the job's run before, in another spelling at most. None if that run had none."""
+    same_as: str | None = None
+    """The value of the job's run before, if this one is another spelling of it."""
+    review: Literal["missing", "unsourced", "conflict", "not_quoted"] | None = None
+    """Why a person should look at it. None if it needs no review."""
     candidate: int = 0
