@@ -11,7 +11,8 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from pipeline.cli.output import tell, unfailing
-from pipeline.core.text import dollars, duration, printable
+from pipeline.core.text import printable
+from pipeline.outputs.progress import progress_line, progress_words
 from pipeline.sending.runner import Progress
 
 T = TypeVar("T")
@@ -47,10 +48,10 @@ class Watcher(logging.Handler):
             # Under nohup a hang-up is ignored, and must stay so.
             if number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._interrupt)
-        # What is imported lives for ever, and a run makes many short-lived rows with no cycles among them.
+        # Garbage is collected rarely, because a run makes millions of short-lived rows that form no cycles.
         gc.freeze()
         gc.set_threshold(50_000, 20, 20)
-        # glibc keeps twice the largest block that it has seen freed. Otherwise it maps every shard's memory anew.
+        # Freeing one large block makes glibc keep freed memory, where it would map each shard's memory anew.
         bytes(16 * 2**20)
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             self._task = runner.get_loop().create_task(work())
@@ -83,7 +84,7 @@ class Watcher(logging.Handler):
         elif progress.elapsed >= self._next_line:
             # Further and further apart, so that a run of days does not fill a mailbox.
             self._next_line = progress.elapsed + min(max(progress.elapsed / 4, _LINE_SECONDS), 3600)
-            tell(f"{progress.done.total():,}/{progress.total:,}: {'; '.join(filter(None, _words(progress)))}")
+            tell(progress_line(progress))
 
     def _draw(self, progress: Progress) -> None:
         from rich.console import Console, Group
@@ -99,22 +100,10 @@ class Watcher(logging.Handler):
             )
             self._live.start()
         done = progress.done.total()
-        counts, pace = _words(progress)
+        counts, pace = progress_words(progress)
         row = Table.grid(padding=(0, 1))
         row.add_row(ProgressBar(progress.total, done, 30), Text(f"{done:,}/{progress.total:,}  {counts}"))
         self._live.update(Group(row, Text(pace, style="dim")), refresh=True)
-
-
-def _words(progress: Progress) -> tuple[str, str]:
-    done = progress.done.total()
-    pace = [f"{progress.in_flight} in flight", f"{dollars(progress.spent_usd)} spent"]
-    if done and progress.elapsed:
-        rate = done / progress.elapsed
-        left = progress.waiting + (progress.total - done) / rate
-        pace += [f"{60 * rate:,.0f} a minute", f"about {duration(left)} left"]
-    if progress.waiting >= 1:
-        pace.append(f"waiting {duration(progress.waiting)} for quota")
-    return ", ".join(f"{number:,} {status}" for status, number in progress.done.most_common()), ", ".join(pace)
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

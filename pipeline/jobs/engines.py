@@ -12,6 +12,7 @@ from pipeline.core.hosts import key_may_follow
 from pipeline.core.settings import IDENTITY, Engine, FromEnvironment, Job, ModelSettings, ModelTable
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
+from pipeline.providers.extras import as_reader
 
 _COMMON = {"base_url", "key_env", "allow_http", "headers", "instruction", "language", "generation", "extra_body"}
 # RFC 9110's characters for a header's name.
@@ -41,11 +42,12 @@ def reader_of(job: Job, engines: Sequence[Engine]) -> Engine | None:
     provider, so that it needs no endpoint or key of its own.
     """
     if isinstance(job.reader, bool):
-        return engines[0] if job.reader else None
+        return as_reader(engines[0]) if job.reader else None
     table = ModelTable(name=job.reader) if isinstance(job.reader, str) else job.reader
     service, model = _split(table.name.strip())
     kin = sorted((each for each in engines if each.provider == service), key=lambda each: each.model != model)
-    inherited = _given(kin[0] if kin else job)
+    like = kin[0] if kin else Engine(provider=service, model=model, **_given(job))
+    inherited = _given(as_reader(like))
     if table.base_url and not key_may_follow(inherited.get("base_url"), table.base_url):
         inherited = {name: value for name, value in inherited.items() if name not in ("key_env", "headers")}
     return _engine(table, inherited)
