@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -145,8 +146,8 @@ def _plan(ledger: Ledger, job: Job, engines: list[Engine], run: RunInfo) -> Todo
     if ledger.has_run():
         if (known := ledger.info()).job != run.job:
             raise InputError(f"Run {run.run_id} belongs to the job {known.job}. Use `rerun`, or another --run NAME.")
-        run = msgspec.structs.replace(known, settings=run.settings, stopped=None)
-    Plan(ledger, job, engines).save(run)
+        run = msgspec.structs.replace(known, settings=run.settings, stopped=None, stop_kinds=[])
+    Plan(ledger, job, engines).save(msgspec.structs.replace(run, settings_at=datetime.now(UTC)))
     return Todo(ledger, ("pending", "failed"), "wanted" if job.limit else None)
 
 
@@ -205,7 +206,8 @@ async def _ask(ledger: Ledger, todo: Todo, on_progress: OnProgress) -> Result:
 
 def _publish(ledger: Ledger, runner: Runner) -> Summary:
     stopped = " ".join(stop.message for stop in runner.stopped()) or None
-    ledger.save_info(msgspec.structs.replace(ledger.info(), stopped=stopped))
+    kinds = [stop.kind for stop in runner.stopped()]
+    ledger.save_info(msgspec.structs.replace(ledger.info(), stopped=stopped, stop_kinds=kinds))
     try:
         return runner.publisher.publish_all(ledger)
     finally:

@@ -186,5 +186,8 @@ class RunInfo(Struct, kw_only=True):
     window_end: datetime.datetime | None = None
     created_at: datetime.datetime
     settings: Job
+    settings_at: datetime.datetime | None = None
+    """When `run` last gave the run its settings."""
     stopped: str | None = None
-    """Why the last invocation left work undone."""
+    """Why the last invocation left work undone. It may quote the provider, so it is not for sharing."""
+    stop_kinds: list[str] = []

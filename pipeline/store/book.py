@@ -5,7 +5,7 @@ Rows come a page at a time, so memory stays flat, and the caller may write betwe
 """
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -15,7 +15,11 @@ from pipeline.core.records import Candidate
 from pipeline.store import readings
 from pipeline.store.ledger import Ledger, read_answer
 
+M = TypeVar("M", bound=Mark)
+
 _PAGE = 200
+_STORED = """SELECT id, position, attempt, status, prompt, notes, reply
+    FROM readings CROSS JOIN reading_texts USING (id)"""
 _PRESENT = "SELECT 1 FROM states s WHERE s.position = readings.position AND s.listed AND s.best = readings.attempt"
 
 
@@ -112,8 +116,7 @@ class Book:
     def stored(self, task: str, only_unused: bool = False) -> Iterator[Stored]:
         """The task's current readings, oldest first. `only_unused` keeps the ended ones that `use` has not had."""
         rows = self._pages(
-            """SELECT id, position, attempt, status, prompt, notes, reply
-            FROM readings CROSS JOIN reading_texts USING (id)
+            f"""{_STORED}
             WHERE id > ? AND +task = ? AND current AND NOT (? AND (used OR status = 'pending')) ORDER BY id""",
             task,
             only_unused,
@@ -127,10 +130,21 @@ class Book:
         """Has every reading decided again, as `rebuild` needs."""
         self._db.execute("UPDATE readings SET used = 0")
 
-    def marks(self, answer: Answer) -> list[Mark] | None:
-        """None if the answer has not been marked."""
+    def reading(self, task: str, answer: Answer) -> Stored | None:
+        """The answer's current reading."""
+        query = f"{_STORED} WHERE task = ? AND position = ? AND attempt = ? AND current"
+        row = self._db.execute(query, (task, answer.position, answer.attempt)).fetchone()
+        return Stored(*row) if row else None
+
+    def questions(self) -> set[str]:
+        """Those of all listed items, answered or not."""
+        query = "SELECT DISTINCT question FROM states CROSS JOIN items USING (position) WHERE listed"
+        return {question for (question,) in self._db.execute(query)}
+
+    def marks(self, answer: Answer, kind: type[M]) -> list[M] | None:
+        """None if the answer has not been marked. `kind` may add fields of the task's own, which are not published."""
         rows = self._kept("marks", answer.position, answer.attempt)
-        return None if rows is None else readings.decode_marks(rows)
+        return None if rows is None else msgspec.json.decode(rows, type=list[kind])  # type: ignore[valid-type]
 
     def findings(self, answer: Answer) -> list[Finding] | None:
         rows = self._kept("findings", answer.position, answer.attempt)
