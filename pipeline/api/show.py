@@ -6,7 +6,8 @@ from pipeline.api.opening import Where, open_store
 from pipeline.core.errors import InputError
 from pipeline.core.records import Candidate
 from pipeline.providers.templates import fill
-from pipeline.store.ledger import Ledger, read_answer
+from pipeline.store.ledger import Ledger
+from pipeline.store.replies import read_answer
 from pipeline.store.shown import Shown
 
 
@@ -32,7 +33,7 @@ def show(answer_id: str, *, store: Where = None) -> Shown:
         shown = Shown(
             question, engine.label, status, number != (best or 0), bool(found.simulated), error, Candidate(), attempts
         )
-        asked = [each for each in attempts if each.purpose != "probe" and number in (0, each.attempt)]
+        asked = [each for each in attempts if each.seeks_answer and number in (0, each.attempt)]
         if not asked:
             return shown
         attempt = asked[-1]

@@ -13,6 +13,7 @@ import json
 import os
 import re
 import sqlite3
+import sys
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -25,7 +26,7 @@ from pipeline.core.text import command
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-FORMAT = 1
+FORMAT = 2
 DEFAULT_STORE = "data/store"
 _LONGEST_NAME = 150
 _PART = re.compile(r"part-\d+\.parquet")
@@ -54,6 +55,13 @@ def sync(path: Path) -> None:
         return
     descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
     try:
+        if sys.platform == "darwin":
+            import fcntl
+
+            # There, fsync leaves the data in the drive's cache, which a power cut loses. Some file systems lack this.
+            with suppress(OSError):
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+                return
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
@@ -101,13 +109,19 @@ class Store:
         """None until the first reply has shown which kind of store this is."""
         return self._facts().get("simulated")
 
-    def create(self, simulated: bool | None = None) -> None:
-        """Makes the store if need be, and settles its kind if that is still open."""
+    def create(self, simulated: bool | None = None) -> bool:
+        """Makes the store if there is none, and returns whether it did. Settles its kind if that is still open."""
         with self.writing():
             (self.path / "ledgers").mkdir(parents=True, exist_ok=True)
             with self.lock("store"):
-                if not self._marker.exists() or (self.simulated is None and simulated is not None):
-                    write_whole(self._marker, json.dumps({"format": FORMAT, "simulated": simulated}).encode())
+                new = not self._marker.exists()
+                if new or (self.simulated is None and simulated is not None):
+                    self.note(simulated=simulated)
+        return new
+
+    def note(self, **facts: object) -> None:
+        """Changes store.json. The caller holds the `store` lock."""
+        write_whole(self._marker, json.dumps({"format": FORMAT} | self._facts() | facts).encode())
 
     def run_ids(self) -> list[str]:
         return sorted(path.stem for path in (self.path / "ledgers").glob("*.sqlite"))

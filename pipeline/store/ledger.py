@@ -9,76 +9,41 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import msgspec
 
 from pipeline.core.errors import InputError
+from pipeline.core.readings import ReadingState
 from pipeline.core.records import Reply
 from pipeline.core.settings import Engine, RunInfo
-from pipeline.store.layout import Store
-from pipeline.store.summary import Spending, Summary, count_statuses
+from pipeline.store import readings, schema
+from pipeline.store.layout import FORMAT, Store
 from pipeline.store.tables import SHARD_SIZE
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_BUNDLE_BYTES_KEPT = 8 * 2**20
-_BILLED = "a.with_search AND a.purpose != 'probe' AND a.input_tokens IS NOT NULL"
-_TALLY = f"""
-    SELECT k.shard, s.engine, s.listed, s.status, s.error_kind,
-        count(*) FILTER (WHERE coalesce(a.attempt, 1) = 1) AS items,
-        count(a.attempt) AS attempts,
-        count(*) FILTER (WHERE {_BILLED}) AS billed,
-        total(a.charge) FILTER (WHERE {_BILLED}) AS searching,
-        total(a.cost) AS cost,
-        count(*) FILTER (WHERE a.cost IS NULL AND a.input_tokens IS NOT NULL) AS unpriced,
-        total(a.charge) AS charged
-    FROM stale k
-    CROSS JOIN states s ON s.position BETWEEN k.shard * {SHARD_SIZE} AND (k.shard + 1) * {SHARD_SIZE} - 1
-    LEFT JOIN attempts a ON a.position = s.position
-    WHERE {{}} GROUP BY 1, 2, 3, 4, 5"""
+    from pipeline.store.summary import Summary
 
-_SCHEMA = """
-CREATE TABLE meta (key TEXT PRIMARY KEY, value);
-CREATE TABLE engines (id INTEGER PRIMARY KEY, identity TEXT UNIQUE, settings TEXT);
-CREATE TABLE items (
-    position INTEGER PRIMARY KEY, item_id TEXT, question_id TEXT, repeat INTEGER, list_row INTEGER,
-    section TEXT, question TEXT, fields TEXT, cells TEXT);
--- Apart from `items`, so that an answer rewrites a narrow row. `best` is the attempt that holds the answer.
-CREATE TABLE states (
-    position INTEGER PRIMARY KEY, engine INTEGER, listed INTEGER, status TEXT DEFAULT 'pending',
-    rank INTEGER DEFAULT 0, best INTEGER, error_kind TEXT, error TEXT);
--- A request is its template, with the attempt's prompt (or else the question) in place of the mark.
-CREATE TABLE requests (id INTEGER PRIMARY KEY, url TEXT, template BLOB, UNIQUE (url, template));
-CREATE TABLE attempts (
-    position INTEGER, attempt INTEGER, purpose TEXT, with_search INTEGER, http_status INTEGER, error_kind TEXT,
-    error TEXT, cost REAL, charge REAL, input_tokens INTEGER, output_tokens INTEGER, thought_tokens INTEGER,
-    searched INTEGER, started_at REAL, latency_ms INTEGER, follows INTEGER, request INTEGER, prompt TEXT,
-    bundle INTEGER, body_start INTEGER, body_end INTEGER);
--- The responses of one commit, joined and compressed with zstd: they share much, so this is smaller and quicker.
-CREATE TABLE bundles (id INTEGER PRIMARY KEY, bodies BLOB);
-CREATE UNIQUE INDEX attempts_of_item ON attempts (position, attempt);
--- Shards whose Parquet is behind. `changes` counts the commits since the shard was last tallied.
-CREATE TABLE stale (shard INTEGER PRIMARY KEY, changes INTEGER);
--- Counts by shard, so that a summary never scans a long run.
-CREATE TABLE tallies (
-    shard, engine, listed, status, error_kind, items, attempts, billed, searching, cost, unpriced, charged);
-CREATE INDEX tallies_of_shard ON tallies (shard);
-"""
+Row = TypeVar("Row", bound=msgspec.Struct)
+
+_BUNDLE_BYTES_KEPT = 8 * 2**20
 
 
 class Attempt(NamedTuple):
     position: int
     attempt: int
     purpose: str
-    """`answer`; `turn`, which a later request continues; or `probe`."""
+    """`answer`; `turn`, which a later request continues; `probe`; or the name of a reading's task."""
     with_search: bool
     http_status: int | None
     error_kind: str | None
     error: str | None
     cost: float | None
+    """None if it is unknown: the model has no price, or the request may have been billed without a reply."""
     charge: float
+    """What counts against the budget."""
     input_tokens: int | None
     output_tokens: int | None
     thought_tokens: int | None
@@ -93,6 +58,13 @@ class Attempt(NamedTuple):
     """Where the response's body is, if one came. `record` fills these in, and `body` reads them."""
     body_start: int | None = None
     body_end: int | None = None
+    reading: int | None = None
+    """The id of the reading that it asked for."""
+
+    @property
+    def seeks_answer(self) -> bool:
+        """Whether it asked the item's question, as probes and readings do not."""
+        return self.purpose in ("answer", "turn")
 
 
 class State(NamedTuple):
@@ -104,8 +76,13 @@ class State(NamedTuple):
     error: str | None
 
 
-Record = tuple[State | None, Attempt | None, bytes | None]
-"""The item's new state, if it has one; the attempt; and its response's body."""
+class Record(NamedTuple):
+    """What one request leaves in the ledger."""
+
+    state: State | ReadingState | None = None
+    """The new state of its item or reading, if that has changed."""
+    attempt: Attempt | None = None
+    body: bytes | None = None
 
 
 class Ledger:
@@ -129,10 +106,13 @@ class Ledger:
             raise InputError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.") from error
 
     def prepare_to_write(self) -> None:
-        # Large pages mean few writes for each response; WAL lets readers in; FULL syncs every commit.
-        self.db.executescript("PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")
+        # Large pages mean few writes for each response, and WAL lets readers in. FULL syncs every commit, and
+        # fullfsync makes that sync reach the disk on macOS too.
+        self.db.executescript(
+            "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
+        )
         if not self.one("SELECT count(*) FROM sqlite_master"):
-            self.db.executescript(f"BEGIN; {_SCHEMA} COMMIT")
+            self.db.executescript(f"BEGIN; {''.join(schema.STEPS)} PRAGMA user_version = {FORMAT}; COMMIT")
 
     @contextmanager
     def transaction(self, kind: str = "IMMEDIATE") -> Iterator[None]:
@@ -179,11 +159,17 @@ class Ledger:
             attempts, end = [], 0
             for _, attempt, body in records:
                 start, end = end, end + len(body or b"")
-                if attempt:
-                    attempts.append(attempt if body is None else (*attempt[:-3], bundle, start, end))
+                if attempt and body is not None:
+                    attempts.append(attempt._replace(bundle=bundle, body_start=start, body_end=end))
+                elif attempt:
+                    attempts.append(attempt)
             self._insert("attempts", attempts)
-            self.save_states([state for state, _, _ in records if state])
-            shards = {(row.position // SHARD_SIZE, 1) for state, attempt, _ in records if (row := state or attempt)}
+            states = [state for state, _, _ in records if isinstance(state, State)]
+            self.save_states(states)
+            if ended := [state for state, _, _ in records if isinstance(state, ReadingState)]:
+                readings.save_states(self.db, ended)
+            changed: list[State | Attempt] = [*states, *attempts]
+            shards = {(row.position // SHARD_SIZE, 1) for row in changed}
             self._insert("stale", list(shards), "ON CONFLICT DO UPDATE SET changes = changes + 1")
 
     def save_states(self, states: Sequence[State]) -> None:
@@ -201,7 +187,7 @@ class Ledger:
         return zstandard.ZstdCompressor(level=-3, write_checksum=True).compress
 
     def _insert(self, target: str, rows: Sequence[tuple[Any, ...]], conflict: str = "") -> None:
-        """Many rows a statement: sqlite3 gives up the interpreter lock at each one, and waits to get it back."""
+        """Inserts many rows with each statement, because after each one the thread waits for the interpreter lock."""
         for start in range(0, len(rows), 64):
             some = rows[start : start + 64]
             values = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
@@ -219,7 +205,7 @@ class Ledger:
 
     def tally(self, which: str = "k.changes > 0") -> None:
         self.db.execute(f"DELETE FROM tallies WHERE shard IN (SELECT shard FROM stale k WHERE {which})")
-        self.db.execute(f"INSERT INTO tallies {_TALLY.format(which)}")
+        self.db.execute(f"INSERT INTO tallies {schema.TALLY.format(which)}")
         self.db.execute(f"UPDATE stale AS k SET changes = 0 WHERE {which}")
 
     def mark_published(self, shard: int, changes: int) -> None:
@@ -230,21 +216,10 @@ class Ledger:
                     self.tally(f"k.shard = {shard}")
                 self.db.execute("DELETE FROM stale WHERE shard = ?", (shard,))
 
-    def summary(self) -> Summary:
-        rows = self.db.execute(
-            f"""SELECT engine, listed, status, error_kind, sum(items), sum(attempts), sum(billed), sum(searching),
-                sum(cost), sum(unpriced), sum(charged)
-            FROM (SELECT * FROM tallies WHERE shard NOT IN (SELECT shard FROM stale WHERE changes > 0)
-                UNION ALL {_TALLY.format("k.changes > 0")})
-            GROUP BY 1, 2, 3, 4"""
-        ).fetchall()
-        engines = self.engines()
-        amounts: dict[str, list[Any]] = {}
-        for row in rows:
-            amounts.setdefault(engines[row[0]].label, []).append(row[5:])
-        spending = {label: Spending(*map(sum, zip(*each, strict=True))) for label, each in amounts.items()}
-        counts, causes = count_statuses(row[2:5] for row in rows if row[1])
-        return Summary(self.info(), bool(self.store.simulated), counts, causes, spending)
+    def summary(self) -> "Summary":
+        from pipeline.store.summary import summarize
+
+        return summarize(self)
 
     def attempts(self, position: int) -> list[Attempt]:
         rows = self.db.execute("SELECT * FROM attempts WHERE position = ? ORDER BY attempt", (position,))
@@ -278,10 +253,16 @@ class Ledger:
         return self._bundles[attempt.bundle][attempt.body_start : attempt.body_end]
 
     def rows(self, columns: str, source: str, *values: object) -> list[list[Any]]:
-        """A query's rows in one step. Row by row, a thread would hand over the interpreter lock for each."""
+        """Fetches all of a query's rows as one JSON value, to wait for the interpreter lock once and not for each."""
         query = f"SELECT CAST(json_group_array(json_array({columns})) AS BLOB) FROM (SELECT * FROM {source})"
         rows: list[list[Any]] = msgspec.json.decode(self.one(query, *values))
         return rows
+
+    def named(self, shape: type[Row], query: str, *values: object) -> list[Row]:
+        """A query's rows as array-like Structs. The query must have a column for each of the Struct's fields."""
+        return msgspec.convert(
+            self.rows(", ".join(shape.__struct_fields__), f"({query})", *values), list[shape], strict=False
+        )  # type: ignore[valid-type]
 
 
 def store_has_run(store: Store, run_id: str) -> bool:
@@ -292,14 +273,9 @@ def store_has_run(store: Store, run_id: str) -> bool:
 
 
 def read_answer(ledger: Ledger, engine: Engine, position: int, attempt: int) -> Reply | None:
-    """None if the stored response cannot be read."""
-    from pipeline.providers import provider
+    from pipeline.store import replies
 
-    *earlier, body = ledger.turns(ledger.attempts(position), attempt)
-    try:
-        return provider(engine.provider).read(body, earlier)
-    except Exception:
-        return None
+    return replies.read_answer(ledger, engine, position, attempt)
 
 
 def try_lock(store: Store, name: str, seconds: float = 0) -> "BaseFileLock | None":

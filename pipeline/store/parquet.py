@@ -1,9 +1,10 @@
 """A table's rows on their way to a Parquet file, always with the table's one schema."""
 
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Mapping
+from contextlib import closing, suppress
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,14 @@ _TYPES = {
     "BOOLEAN": pa.bool_(),
     "DATE": pa.date32(),
     "TIMESTAMPTZ": pa.timestamp("us", "UTC"),
+    "INTEGER[]": pa.list_(pa.field("element", pa.int32())),
+    "VARCHAR[]": pa.list_(pa.field("element", pa.string())),
 }
 # Dictionaries pay for themselves on short values that repeat, and statistics on what queries filter by.
-_REPEATING = ["run_id", "answer_id", "kind", "domain", "placement", "status", "provider", "model", "novelty"]
+_REPEATING = [
+    *("run_id", "answer_id", "kind", "domain", "placement", "status", "provider", "model"),
+    *("novelty", "verdict", "name", "evidence", "review"),
+]
 _FILTERED = ["run_id", "run_date", "position", "list_row"]
 
 
@@ -33,17 +39,22 @@ def schema(table: str) -> pa.Schema:
 
 
 class Rows:
-    """Tuples of one shape, which `pack` turns into Arrow. That is quickest while they are in the processor's cache."""
+    """Rows of one shape. `pack` turns those added so far into Arrow, which takes much less memory."""
 
     def __init__(self, shape: pa.StructType) -> None:
-        self.rows: list[tuple[Any, ...]] = []
         self._shape = shape
+        self._in_order = itemgetter(*shape.names)
+        self._rows: list[tuple[Any, ...]] = []
         self._packed: list[pa.StructArray] = []
 
+    def add(self, row: Mapping[str, Any]) -> None:
+        """The row must have every column. Other keys are ignored."""
+        self._rows.append(self._in_order(row))
+
     def pack(self) -> None:
-        if self.rows:
-            self._packed.append(pa.array(self.rows, self._shape))
-            self.rows.clear()
+        if self._rows:
+            self._packed.append(pa.array(self._rows, self._shape))
+            self._rows.clear()
 
     def take(self, most: int = sys.maxsize) -> list[pa.StructArray]:
         """Hands over the rows so far, or the first `most` packs of them."""
@@ -89,3 +100,13 @@ class Part:
             with suppress(OSError):
                 self._writer.close()
             self._writer.is_open = False
+
+
+def write_part(table: str, run_id: str, path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    """Writes a file that has few rows."""
+    collected = table_rows(table)
+    for row in rows:
+        collected.add(row)
+    with closing(Part(table, run_id, path)) as part:
+        part.write_rows(collected)
+        part.finish()

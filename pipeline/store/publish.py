@@ -6,7 +6,7 @@ holds a partial file. A shard stays stale in the ledger until all its files are 
 
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -16,10 +16,11 @@ import msgspec
 from pipeline.core.records import Reply
 from pipeline.store.layout import Store, sync, write_whole
 from pipeline.store.ledger import Ledger
-from pipeline.store.parquet import Part, table_rows
-from pipeline.store.shard import SHARD_TABLES, Shard
-from pipeline.store.summary import Summary
-from pipeline.store.tables import SHARD_SIZE, TABLES
+from pipeline.store.parquet import write_part
+from pipeline.store.readings import stories
+from pipeline.store.shard import Shard
+from pipeline.store.summary import Summary, summarize
+from pipeline.store.tables import RUN_TABLES, SHARD_SIZE, SHARD_TABLES
 
 if TYPE_CHECKING:
     from pipeline.store.history import RecentClaims
@@ -48,13 +49,18 @@ class Publisher:
 
         return RecentClaims(self._store, run)
 
+    @cached_property
+    def _is_news(self) -> bool:
+        with Ledger(self._store, self._run_id) as ledger:
+            return ledger.info().window_end is not None
+
     def close(self) -> None:
         if recent := self.__dict__.pop("recent", None):
             recent.close()
 
     def keep(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
-        """Spares parsing an item's new answer again. Claims need the ledger's question, so a news run keeps none."""
-        if self._kept_bytes < _KEPT_BYTES and not self.recent:
+        """Spares parsing an item's new answer again. A news run keeps none, as its claims need the whole reply."""
+        if self._kept_bytes < _KEPT_BYTES and not self._is_news:
             number = position // SHARD_SIZE
             shard = self._kept.get(number) or self._kept.setdefault(number, Shard(self._run_id, number))
             self._kept_bytes -= shard.size
@@ -73,20 +79,21 @@ class Publisher:
             changes = int(ledger.one("SELECT changes FROM stale WHERE shard = ?", number) or 0)
             shard = kept or Shard(self._run_id, number)
             with self._staging() as folder:
-                shard.write(ledger, folder, self.recent)
+                shard.write(ledger, folder)
         self._move_in(SHARD_TABLES, number)
         return changes
 
     def publish_summary(self) -> Summary:
         with Ledger(self._store, self._run_id) as ledger:
-            summary = ledger.summary()
-        facts = summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}
-        rows = table_rows("runs")
-        rows.rows.append(tuple(facts[column] for column in list(TABLES["runs"])[1:]))
-        with self._staging() as folder, closing(Part("runs", self._run_id, folder / "runs")) as part:
-            part.write_rows(rows)
-            part.finish()
-        self._move_in(["runs"], 0)
+            summary, told = summarize(ledger), stories(ledger.db)
+        tables = {
+            "stories": [msgspec.structs.asdict(story) for story in told],
+            "runs": [summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}],
+        }
+        with self._staging() as folder:
+            for table, rows in tables.items():
+                write_part(table, self._run_id, folder / table, rows)
+        self._move_in(RUN_TABLES, 0)
         write_whole(self._store.summary(self._run_id), msgspec.json.encode(summary))
         return summary
 

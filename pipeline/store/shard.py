@@ -1,36 +1,73 @@
 """Derives one shard's rows from the ledger. One odd body never blocks the others."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import asdict
 
-from pipeline.core.records import Reply
-from pipeline.core.settings import Engine
-from pipeline.store.ledger import Ledger, read_answer
+from pipeline.core.readings import Mark
+from pipeline.core.records import Candidate, Reply
+from pipeline.store.decided import claim_rows, finding_rows, unmarked
+from pipeline.store.ledger import Ledger
 from pipeline.store.parquet import Part, Rows, table_rows
-from pipeline.store.tables import SHARD_SIZE, answer_id
+from pipeline.store.readings import Decided, decided
+from pipeline.store.replies import read_answer
+from pipeline.store.tables import SHARD_SIZE, SHARD_TABLES, answer_id
 from pipeline.store.unnest import NESTED, unnest
 
-if TYPE_CHECKING:
-    from pipeline.store.history import RecentClaims
-
-_FLAT = ("claims", "attempts", "answers")
-SHARD_TABLES = ("queries", "chunks", "supports", *_FLAT)
+_FLAT = ("claims", "findings", "attempts", "answers")
 _PACK_SIZE = 500_000
 # Rows are written out at about this many bytes, so that long answers need no more memory than short ones.
 _ROW_GROUP_SIZE = 8_000_000
-
 _PAGE = 125
-_ITEM = """position, engine, listed, status, best, error_kind, error, item_id, repeat, question,
-    list_row, question_id, fields, cells, section"""
-_ITEMS = "states JOIN items USING (position) WHERE position BETWEEN ? AND ? ORDER BY position"
-_ATTEMPT = """position, attempt, purpose, with_search, http_status, error_kind, error, cost,
-    CAST(started_at * 1e6 AS INTEGER), latency_ms, input_tokens, output_tokens, thought_tokens"""
-_ATTEMPTS = "attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"
+_NO_COST = dict.fromkeys(("input_tokens", "output_tokens", "thought_tokens", "cost_usd"))
+
+
+class _Item(Struct, array_like=True, gc=False):
+    position: int
+    engine: int
+    listed: bool
+    status: str
+    best: int | None
+    error_kind: str | None
+    error: str | None
+    item_id: str
+    repeat: int
+    question: str
+    list_row: int
+    question_id: str
+    fields: str
+    cells: str
+    section: str | None
+    window_start_us: int | None
+
+
+class _Attempt(Struct, array_like=True, gc=False):
+    position: int
+    attempt: int
+    purpose: str
+    with_search: bool
+    http_status: int | None
+    error_kind: str | None
+    error: str | None
+    cost_usd: float | None
+    started_at_us: int
+    latency_ms: int
+    input_tokens: int | None
+    output_tokens: int | None
+    thought_tokens: int | None
+
+
+_ITEMS = """SELECT *, CAST(window_start * 1e6 AS INTEGER) AS window_start_us
+    FROM states JOIN items USING (position) WHERE position BETWEEN ? AND ? ORDER BY position"""
+_ATTEMPTS = """SELECT *, cost AS cost_usd, CAST(started_at * 1e6 AS INTEGER) AS started_at_us
+    FROM attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"""
 
 
 class Shard:
@@ -44,36 +81,37 @@ class Shard:
         self._packed = 0
         self._nested = Rows(NESTED)
         self._flat = {name: table_rows(name) for name in _FLAT}
-        self._answers: dict[int, list[tuple[Any, ...]]] = {}
+        self._answers: dict[int, list[dict[str, Any]]] = {}
+        """By position, the columns of `answers` that come from each candidate of the reply."""
 
     def add_answer(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
         """Each item's answer once at most, and it must be the one that the ledger has when `write` is called."""
         self._answers[position] = []
         for index, each in enumerate(reply.candidates):
             key = answer_id(self._run_id, position, attempt, index)
-            self._nested.rows.append((key, each.queries, each.chunks, each.citations))
-            text = (each.status(with_search), each.text or None, each.truncated, each.finish_reason)
-            counts = (len(each.queries), len(each.chunks), each.invalid_indices)
-            self._answers[position].append((key, reply.model_version, text, counts, each.search_suggestions))
+            self._nested.add(
+                {"answer_id": key, "queries": each.queries, "chunks": each.chunks, "citations": each.citations}
+            )
+            self._answers[position].append(_answer_columns(key, each.status(with_search), each, reply.model_version))
             self.size += each.size()
         if self.size - self._packed > _PACK_SIZE:
             self._packed = self.size
             self._nested.pack()
 
-    def write(self, ledger: Ledger, folder: Path, recent: "RecentClaims | None") -> None:
+    def write(self, ledger: Ledger, folder: Path) -> None:
         """Writes a file for each table into `folder`. The caller holds a read transaction on the ledger."""
-        self._ledger, self._recent, self._run_date = ledger, recent, ledger.info().run_date
-        engines, written = ledger.engines(), self.size
+        self._ledger, self._run, self._engines = ledger, ledger.info(), ledger.engines()
+        written = self.size
         with ExitStack() as stack:
             parts = {
                 name: stack.enter_context(closing(Part(name, self._run_id, folder / name))) for name in SHARD_TABLES
             }
             for first in range(self._number * SHARD_SIZE, (self._number + 1) * SHARD_SIZE, _PAGE):
                 page = (first, first + _PAGE - 1)
-                rows = ledger.rows(_ATTEMPT, _ATTEMPTS, *page)
-                attempts = {position: list(some) for position, some in groupby(rows, itemgetter(0))}
-                for item in ledger.rows(_ITEM, _ITEMS, *page):
-                    self._add_item(item, engines[item[1]], attempts.get(item[0], []))
+                rows, decisions = ledger.named(_Attempt, _ATTEMPTS, *page), decided(ledger.db, *page)
+                attempts = {position: list(some) for position, some in groupby(rows, attrgetter("position"))}
+                for item in ledger.named(_Item, _ITEMS, *page):
+                    self._add_item(item, attempts.get(item.position, []), decisions)
                     if self.size - written > _ROW_GROUP_SIZE:
                         written = self.size
                         self._write_group(parts)
@@ -91,46 +129,82 @@ class Shard:
             for name, columns in unnest(pa.concat_arrays(packed)).items():
                 parts[name].write([columns])
 
-    def _add_item(self, item: list[Any], engine: Engine, attempts: list[Any]) -> None:
-        position, _, listed, status, best, error_kind, error, item_id, repeat, question, *row = item
-        list_row, question_id, fields, cells, section = row
-        with_search, latency, answered_at = True, None, None
-        cost, tokens_in, tokens_out, thoughts, unpriced = 0.0, 0, 0, 0, False
-        for _, number, purpose, search, http, kind, why, paid, started_at, took, read, wrote, thought in attempts:
-            self._flat["attempts"].rows.append(
-                (item_id, number, purpose, bool(search), http, kind, why, paid, started_at, took)
-            )
-            if read is not None:
-                tokens_in, tokens_out, thoughts = tokens_in + read, tokens_out + wrote, thoughts + thought
-                cost, unpriced = cost + (paid or 0), unpriced or paid is None
-            if number == best:
-                with_search, latency, answered_at = search, took, started_at + 1000 * took
-        spent: tuple[Any, ...] = (tokens_in, tokens_out, thoughts, None if unpriced else cost)
-        self.size += 2 * len(cells)
+    def _add_item(self, item: _Item, attempts: Sequence[_Attempt], decisions: Decided) -> None:
+        best = None
+        for each in attempts:
+            self._flat["attempts"].add(dict(asdict(each), item_id=item.item_id, started_at=each.started_at_us))
+            if each.attempt == item.best:
+                best = each
+        marks = decisions.marks.get(item.position)
+        engine = self._engines[item.engine]
+        unread = best and item.position not in self._answers
+        if best and unread and (reply := read_answer(self._ledger, engine, item.position, best.attempt)):
+            self.add_answer(item.position, best.attempt, best.with_search, reply)
+            if marks is None and self._run.window_end:
+                marks = unmarked(reply, self._run.run_date)
 
-        unread = best is not None and position not in self._answers
-        if unread and (reply := read_answer(self._ledger, engine, position, best)):
-            self.add_answer(position, best, with_search, reply)
-            if self._recent and listed:
-                self._add_claims(self._recent, question, reply, self._answers[position])
-        candidates = self._answers.pop(position, None)
-        if not candidates:
-            if best is not None:
-                status, error_kind, error = "failed", "bad_response", "The stored response cannot be read"
-            key = answer_id(self._run_id, position, best or 0, 0)
-            candidates = [(key, None, (status, None, False, None), (0, 0, 0), None)]
-        for index, (key, version, text, counts, suggestions) in enumerate(candidates):
-            self._flat["answers"].rows.append(
-                (
-                    key, item_id, self._run_date, position, list_row, question_id, question, fields, cells, section,
-                    engine.provider, engine.model, version, repeat, index, bool(listed), *text, error_kind, error,
-                    len(attempts), *counts, *spent, latency, answered_at, suggestions,
-                )
-            )  # fmt: skip
-            spent = (None, None, None, None)
+        shared = asdict(item)
+        shared.update(
+            _spent(attempts),
+            run_date=self._run.run_date,
+            window_start=item.window_start_us or self._run.window_start,
+            provider=engine.provider,
+            model=engine.model,
+            attempt_count=len(attempts),
+            latency_ms=best and best.latency_ms,
+            answered_at=best and best.started_at_us + 1000 * best.latency_ms,
+        )
+        self.size += 2 * len(item.cells)
+        findings = decisions.findings.get(item.position)
+        for index, own in enumerate(self._answers.pop(item.position, None) or [self._no_answer(item)]):
+            # The item's cost stands on its first candidate alone, so that the column can be summed.
+            self._flat["answers"].add({**shared, **own, **(_NO_COST if index else {}), "candidate_index": index})
+            # Only a grounded answer has claims: one without sources must not fold the sourced report that follows it.
+            if marks and item.listed and own["status"] == "grounded":
+                self._add_claims(item, own, [mark for mark in marks if mark.candidate == index])
+            if findings and item.listed:
+                for row in finding_rows(own["answer"] or "", (each for each in findings if each.candidate == index)):
+                    self._flat["findings"].add(dict(row, answer_id=own["answer_id"], question_id=item.question_id))
+                    self.size += 100 + len(row["quote"] or "")
 
-    def _add_claims(self, recent: "RecentClaims", question: str, reply: Reply, rows: list[tuple[Any, ...]]) -> None:
-        """Only a grounded answer has claims: one without sources must not fold the sourced report that follows it."""
-        for candidate, (key, _, (status, *_), *_) in zip(reply.candidates, rows, strict=True):
-            if status == "grounded":
-                self._flat["claims"].rows += [(key, *row) for row in recent.mark(question, candidate)]
+    def _add_claims(self, item: _Item, own: dict[str, Any], marks: list[Mark]) -> None:
+        for row in claim_rows(own["answer"], marks):
+            self._flat["claims"].add(dict(row, answer_id=own["answer_id"], question=item.question))
+
+    def _no_answer(self, item: _Item) -> dict[str, Any]:
+        own = _answer_columns(answer_id(self._run_id, item.position, item.best or 0, 0), item.status, Candidate(), None)
+        if item.best and item.status != "failed":
+            own.update(status="failed", error_kind="bad_response", error="The stored response cannot be read")
+        return own
+
+
+def _answer_columns(key: str, status: str, candidate: Candidate, model_version: str | None) -> dict[str, Any]:
+    return {
+        "answer_id": key,
+        "model_version": model_version,
+        "status": status,
+        "answer": candidate.text or None,
+        "truncated": candidate.truncated,
+        "finish_reason": candidate.finish_reason,
+        "query_count": len(candidate.queries),
+        "chunk_count": len(candidate.chunks),
+        "invalid_index_count": candidate.invalid_indices,
+        "search_suggestions": candidate.search_suggestions,
+    }
+
+
+def _spent(attempts: Sequence[_Attempt]) -> dict[str, Any]:
+    """An item's tokens and cost. What is unknown is NULL, never 0."""
+    cost, read, wrote, thought, unpriced, unknown = 0.0, 0, 0, 0, False, False
+    for each in attempts:
+        cost += each.cost_usd or 0
+        read += each.input_tokens or 0
+        wrote += each.output_tokens or 0
+        thought += each.thought_tokens or 0
+        if each.cost_usd is None:
+            unknown = True
+            unpriced = unpriced or each.input_tokens is not None
+    if unknown and not (cost or read or wrote):
+        return _NO_COST
+    known = None if unpriced or (unknown and not cost) else cost
+    return {"input_tokens": read, "output_tokens": wrote, "thought_tokens": thought, "cost_usd": known}

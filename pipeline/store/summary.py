@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
 
 import msgspec
@@ -12,21 +12,27 @@ from pipeline.core.errors import InputError
 from pipeline.core.records import STATUSES
 from pipeline.core.settings import RunInfo
 from pipeline.store.layout import Store, safe_name
+from pipeline.store.ledger import Ledger, is_running
+from pipeline.store.readings import finding_counts, reading_counts
+from pipeline.store.schema import TALLY
 
 
 class Spending(Struct):
-    """One model's requests within a run."""
+    """A run's requests for one model's answers, or for one task's readings."""
 
     attempts: int = 0
     billed: int = 0
-    """Questions asked with search and answered with a 200."""
+    """Questions asked with search, or readings, that got a readable reply."""
     searching_usd: float = 0
     """What those count against the budget."""
     cost_usd: float = 0
     """Of the requests whose price is known."""
     unpriced: int = 0
+    """Replies whose price is not known."""
     charged_usd: float = 0
-    """What counts against the budget: the cost, and a cautious figure for the unpriced."""
+    """What counts against the budget: the cost, and a cautious figure where that is unknown."""
+    unknown: int = 0
+    """Requests whose cost is unknown: the unpriced, and those that may have been billed without a reply."""
 
 
 class Summary(Struct):
@@ -37,8 +43,19 @@ class Summary(Struct):
     causes: dict[str, int]
     """Listed items that are gaps, by error kind."""
     spending: dict[str, Spending]
-    """By model."""
+    """By model, without the readings."""
     running: bool = False
+    reading_spending: dict[str, Spending] = {}
+    """By task."""
+    readings: dict[str, dict[str, int]] = {}
+    """The current readings by task, then by status: `pending`, `done` or `failed`. A count of 0 is left out."""
+    findings: dict[str, dict[str, int]] = {}
+    """Answers by wanted name, then by `sourced`, `doubtful` or `missing`."""
+    answered_from: datetime | None = None
+    """When the oldest and the newest of the listed items' answers were asked for."""
+    answered_until: datetime | None = None
+    shards: int = 0
+    """How many files each of the run's tables has, apart from `runs` and `stories`."""
 
     @property
     def run_id(self) -> str:
@@ -48,20 +65,30 @@ class Summary(Struct):
     def items(self) -> int:
         return sum(self.counts.values())
 
+    def _all_spending(self) -> list[Spending]:
+        return [*self.spending.values(), *self.reading_spending.values()]
+
     @property
     def attempts(self) -> int:
-        return sum(model.attempts for model in self.spending.values())
+        return sum(each.attempts for each in self._all_spending())
 
     @property
     def cost_usd(self) -> float | None:
-        """None if a model has no known price."""
-        if any(model.unpriced and not model.cost_usd for model in self.spending.values()):
+        """The known cost. None if a model has no known price, or if all that may have been billed is unknown."""
+        parts = self._all_spending()
+        known = sum(each.cost_usd for each in parts)
+        if any((each.unpriced and not each.cost_usd) or (each.unknown and not known) for each in parts):
             return None
-        return round(sum(model.cost_usd for model in self.spending.values()), 8)
+        return round(known, 8)
 
     @property
     def charged_usd(self) -> float:
-        return sum(model.charged_usd for model in self.spending.values())
+        return sum(each.charged_usd for each in self._all_spending())
+
+    @property
+    def maybe_billed_usd(self) -> float:
+        """What the budget counts beyond the known cost."""
+        return round(sum(max(each.charged_usd - each.cost_usd, 0) for each in self._all_spending()), 8)
 
     def age_order(self) -> tuple[date, datetime]:
         return self.info.run_date, self.info.created_at
@@ -75,7 +102,12 @@ class Summary(Struct):
             **self.counts,
             "attempts": self.attempts,
             "cost_usd": self.cost_usd,
+            "maybe_billed_usd": self.maybe_billed_usd,
             "causes": self.causes,
+            "readings": self.readings,
+            "findings": self.findings,
+            "answered_from": self.answered_from,
+            "answered_until": self.answered_until,
             "running": self.running,
         }
 
@@ -88,6 +120,45 @@ def count_statuses(tallies: Iterable[tuple[str, str | None, int]]) -> tuple[dict
         if error_kind:
             causes[error_kind] += number
     return counts, dict(causes.most_common())
+
+
+class _Tally(Spending, array_like=True, kw_only=True):
+    """A row of the ledger's `tallies`."""
+
+    shard: int
+    engine: int
+    listed: bool
+    status: str
+    error_kind: str | None
+    task: str | None
+    items: int
+    answered_from: float | None
+    answered_until: float | None
+
+
+def summarize(ledger: Ledger) -> Summary:
+    """The run as its ledger has it now, whether or not that has been published."""
+    # The tallies of a shard that has changed are out of date, so that shard is counted afresh.
+    tallies = f"""SELECT * FROM tallies WHERE shard NOT IN (SELECT shard FROM stale WHERE changes > 0)
+        UNION ALL {TALLY.format("k.changes > 0")}"""
+    rows = ledger.named(_Tally, tallies)
+    listed = [row for row in rows if row.listed]
+    counts, causes = count_statuses((row.status, row.error_kind, row.items) for row in listed)
+    summary = Summary(ledger.info(), bool(ledger.store.simulated), counts, causes, {})
+    engines = ledger.engines()
+    for row in rows:
+        name, group = (
+            (row.task, summary.reading_spending) if row.task else (engines[row.engine].label, summary.spending)
+        )
+        total = group.setdefault(name, Spending())
+        for field in Spending.__struct_fields__:
+            setattr(total, field, getattr(total, field) + getattr(row, field))
+    if times := [time for row in listed for time in (row.answered_from, row.answered_until) if time]:
+        summary.answered_from = datetime.fromtimestamp(min(times), UTC)
+        summary.answered_until = datetime.fromtimestamp(max(times), UTC)
+    summary.readings, summary.findings = reading_counts(ledger.db), finding_counts(ledger.db)
+    summary.shards = max((row.shard + 1 for row in rows), default=0)
+    return summary
 
 
 _decode = msgspec.json.Decoder(Summary).decode
@@ -112,10 +183,8 @@ def _published(path: Path) -> Summary | None:
 
 
 def _live(store: Store, run_id: str) -> Summary | None:
-    from pipeline.store.ledger import Ledger, is_running
-
     with Ledger(store, run_id) as ledger:
-        summary = ledger.summary() if ledger.has_run() else None
+        summary = summarize(ledger) if ledger.has_run() else None
     if summary:
         summary.running = is_running(store, run_id)
     return summary

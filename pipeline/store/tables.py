@@ -20,7 +20,12 @@ TABLES = {
     ),
     "claims": _columns(
         """answer_id VARCHAR, claim_index INTEGER, question VARCHAR, start_char INTEGER, end_char INTEGER,
-        text VARCHAR, context VARCHAR, novelty VARCHAR, first_seen DATE"""
+        text VARCHAR, context VARCHAR, novelty VARCHAR, first_seen DATE, verdict VARCHAR, story_id VARCHAR"""
+    ),
+    "findings": _columns(
+        """answer_id VARCHAR, finding_index INTEGER, question_id VARCHAR, name VARCHAR, value VARCHAR,
+        evidence VARCHAR, review VARCHAR, quote VARCHAR, start_char INTEGER, end_char INTEGER,
+        chunk_indices INTEGER[], domains VARCHAR[], same_as VARCHAR"""
     ),
     "attempts": _columns(
         """item_id VARCHAR, attempt INTEGER, purpose VARCHAR, with_search BOOLEAN, http_status INTEGER,
@@ -33,15 +38,22 @@ TABLES = {
         answer VARCHAR, truncated BOOLEAN, finish_reason VARCHAR, error_kind VARCHAR, error VARCHAR,
         attempt_count INTEGER, query_count INTEGER, chunk_count INTEGER, invalid_index_count INTEGER,
         input_tokens BIGINT, output_tokens BIGINT, thought_tokens BIGINT, cost_usd DOUBLE, latency_ms INTEGER,
-        answered_at TIMESTAMPTZ, search_suggestions VARCHAR"""
+        answered_at TIMESTAMPTZ, search_suggestions VARCHAR, window_start TIMESTAMPTZ"""
+    ),
+    "stories": _columns(
+        """story_id VARCHAR, rank INTEGER, headline VARCHAR, first_seen DATE, claim_count INTEGER,
+        domain_count INTEGER"""
     ),
     "runs": _columns(
         """job VARCHAR, run_date DATE, timezone VARCHAR, window_start TIMESTAMPTZ, window_end TIMESTAMPTZ,
         simulated BOOLEAN, created_at TIMESTAMPTZ, settings VARCHAR, stopped VARCHAR, items BIGINT, grounded BIGINT,
         ungrounded BIGINT, fallback BIGINT, blocked BIGINT, failed BIGINT, pending BIGINT, attempts BIGINT,
-        cost_usd DOUBLE"""
+        cost_usd DOUBLE, maybe_billed_usd DOUBLE"""
     ),
 }
+# These have one file for a run. The others have one for each shard.
+RUN_TABLES = ("stories", "runs")
+SHARD_TABLES = tuple(table for table in TABLES if table not in RUN_TABLES)
 
 
 def answer_id(run_id: str, position: int, attempt: int, candidate: int) -> str:
