@@ -3,7 +3,7 @@
 A newer parser may have changed the answer's text since they were decided. A published span is always its text.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from typing import Any
 
@@ -11,17 +11,22 @@ from msgspec.structs import asdict
 
 from pipeline.core.readings import Finding, Mark
 from pipeline.core.records import Reply
+from pipeline.grounding.claims import claims_of, says_nothing_new
 
 
 def unmarked(reply: Reply, today: date) -> list[Mark]:
     """An answer's claims before anything has been decided about them: all count as new."""
-    from pipeline.grounding.claims import claims_of
-
     return [
         Mark(index, claim.start, claim.end, claim.text, claim.context, "new", today)
         for index, candidate in enumerate(reply.candidates)
         for claim in claims_of(candidate)
     ]
+
+
+def is_quiet(answer: Mapping[str, Any]) -> bool:
+    """Whether a news run's row of `answers` searched and found nothing new."""
+    searched = answer["status"] == "grounded" or (answer["status"] == "ungrounded" and answer["query_count"] > 0)
+    return searched and says_nothing_new(answer["answer"] or "")
 
 
 def claim_rows(answer: str, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:

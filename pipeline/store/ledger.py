@@ -260,9 +260,8 @@ class Ledger:
 
     def named(self, shape: type[Row], query: str, *values: object) -> list[Row]:
         """A query's rows as array-like Structs. The query must have a column for each of the Struct's fields."""
-        return msgspec.convert(
-            self.rows(", ".join(shape.__struct_fields__), f"({query})", *values), list[shape], strict=False
-        )  # type: ignore[valid-type]
+        rows = self.rows(", ".join(shape.__struct_fields__), f"({query})", *values)
+        return msgspec.convert(rows, list[shape], strict=False)  # type: ignore[valid-type]
 
 
 def store_has_run(store: Store, run_id: str) -> bool:

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from pipeline.core.readings import Mark
 from pipeline.core.records import Candidate, Reply
-from pipeline.store.decided import claim_rows, finding_rows, unmarked
+from pipeline.store.decided import claim_rows, finding_rows, is_quiet, unmarked
 from pipeline.store.ledger import Ledger
 from pipeline.store.parquet import Part, Rows, table_rows
 from pipeline.store.readings import Decided, decided
@@ -156,9 +156,10 @@ class Shard:
         )
         self.size += 2 * len(item.cells)
         findings = decisions.findings.get(item.position)
-        for index, own in enumerate(self._answers.pop(item.position, None) or [self._no_answer(item)]):
+        for index, own in enumerate(self._answers.pop(item.position, []) or [self._no_answer(item)]):
+            own.update(candidate_index=index, quiet=bool(self._run.window_end) and is_quiet(own))
             # The item's cost stands on its first candidate alone, so that the column can be summed.
-            self._flat["answers"].add({**shared, **own, **(_NO_COST if index else {}), "candidate_index": index})
+            self._flat["answers"].add({**shared, **own, **(_NO_COST if index else {})})
             # Only a grounded answer has claims: one without sources must not fold the sourced report that follows it.
             if marks and item.listed and own["status"] == "grounded":
                 self._add_claims(item, own, [mark for mark in marks if mark.candidate == index])

@@ -38,7 +38,7 @@ TABLES = {
         answer VARCHAR, truncated BOOLEAN, finish_reason VARCHAR, error_kind VARCHAR, error VARCHAR,
         attempt_count INTEGER, query_count INTEGER, chunk_count INTEGER, invalid_index_count INTEGER,
         input_tokens BIGINT, output_tokens BIGINT, thought_tokens BIGINT, cost_usd DOUBLE, latency_ms INTEGER,
-        answered_at TIMESTAMPTZ, search_suggestions VARCHAR, window_start TIMESTAMPTZ"""
+        answered_at TIMESTAMPTZ, search_suggestions VARCHAR, window_start TIMESTAMPTZ, quiet BOOLEAN"""
     ),
     "stories": _columns(
         """story_id VARCHAR, rank INTEGER, headline VARCHAR, first_seen DATE, claim_count INTEGER,
