@@ -9,17 +9,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.core.records import Citation
+from pipeline.grounding.markup import ADDRESS, CODE, NUMBERS, OWN_MARK
 from pipeline.grounding.placement import unplaced
+from pipeline.grounding.sentences import CLOSERS, FIRM_STOPS, STOPS, sentences
 from pipeline.grounding.sources import locate
 
-_NUMBERS = r"\[\^?(?P<numbers>[1-9]\d{0,2}(?:, ?[1-9]\d{0,2})*)\]"
 _TOKEN = re.compile(
-    # Code and reasoning are stepped over.
-    r"(?P<fence>```|~~~)(?s:.*?)(?:(?P=fence)|\Z)|``[^\n]{1,500}?``|`[^`\n]+`|\A\s*<think>(?s:.*?)(?:</think>|\Z)"
-    r"|(?<=\n\n)(?:(?: {4}|\t)(?![ \t]*(?:[-*+]|\d+[.)]) )[^\n]*\n?)+"
-    r"|\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]*\]){0,300})\]"
-    r"\((?P<url>https?://(?:[^()\s]|\([^()\s]*\)){1,4000})(?: \"[^\"\n]{0,300}\")?\)"
-    rf"|{_NUMBERS}|<?(?P<bare>https?://(?:[!#-'*-;=?-Z^-~]|\([^()\s]*\))+(?<![.,;:!?*]))>?"
+    # Code is matched only to step over it.
+    rf"{CODE}|\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]*\]){{0,300}}+)\]\((?P<url>{ADDRESS})(?: \"[^\"\n]{{0,300}}\")?\)"
+    rf"|(?P<numbers>{NUMBERS})|(?P<mark>{OWN_MARK})"
+    r"|\A\s*<think>(?s:.*?)(?:</think>|\Z)"
+    r"|<?(?P<bare>https?://(?:[!#-'*-;=?-Z^-~]|\([^()\s]*\))+(?<![.,;:!?*]))>?"
 )
 _BETWEEN = re.compile(r"[ \t,;，、()（）]{0,6}(?:and )?")
 _SOURCES = r"[*_]{0,2}(?:sources?|references?|citations?|quellen?|fuentes?|来源|出典|источники?)[*_]{0,2}"
@@ -34,22 +34,11 @@ _NAME_LABEL = re.compile(r"[\w-]+(?:\.[\w-]+)+|[Ss]ource")
 _DANGLING = re.compile(
     r"(?:\b(?:to|at|by|in|on|from|per|see|via|of|the|an?|is|was|are|were|and|with|visit)|[:：])[ *_]*\Z", re.IGNORECASE
 )
-_CLOSERS = r"[*_\"'”’»」』)）]*"
-_STOPS = ".!?。！？।؟۔։።။"
-_ENDED = re.compile(rf"[{_STOPS}]{_CLOSERS}\s*\Z")
-_AT_END = re.compile(rf"[ \t*_)）]*(?:[{_STOPS}|\r\n]|\Z)")
+_ENDED = re.compile(rf"[{STOPS}]{CLOSERS}\s*\Z")
+_AT_END = re.compile(rf"[ \t*_)）]*(?:[{STOPS}|\r\n]|\Z)")
 _GOES_ON = re.compile(r"[ *_]*(?:[,:'’–—-]|(?P<letter>\w))")
-_BOUNDARY = re.compile(rf"[.!?]{_CLOSERS}[ \t]+(?=[*_]*(?P<next>\S\w*))|[{_STOPS[3:]}]{_CLOSERS}")
-_TITLE = re.compile(
-    r"(?<![\w.])(?:Mrs?|Ms|Dr|Prof|Sen|Rep|Gov|Gen|Lt|Col|Sgt|Capt|Rev|St|Mt|Sra?|vs?|e\.g|i\.e|bzw|ca)\Z"
-)
-_ABBREVIATION = re.compile(
-    r"(?:(?<![\w°&/-])(?:[^\W\d_]|Inc|Corp|Co|Ltd|Jr|Bros|No|Nr|Mio|Mrd|approx|etc|млн|млрд|тыс"
-    r"|Jan|Feb|Mar|Apr|Jun|Jul|Aug|Sept?|Oct|Nov|Dec)|(?i:\b(?:am|vom|zum|dem|den|der|bis|seit) \d\d?))\Z"
-)
-_OPENERS = frozenset({"The", "It", "Its", "This", "That", "These", "They", "He", "She", "In", "On", "But", "However"})
 # What is left of the previous marker or sentence, and the signs of lists, headings, quotations and tables.
-_LEAD = re.compile(rf"(?:[\s,;:，、；|>)）\]•]|[{_STOPS}](?!\w)|[{_STOPS[3:]}]|[*_\"”]+(?=[\s.,;:])|(?:[-+–—]|#+)\s)*")
+_LEAD = re.compile(rf"(?:[\s,;:，、；|>)）\]•]|[{STOPS}](?!\w)|[{FIRM_STOPS}]|[*_\"”]+(?=[\s.,;:])|(?:[-+–—]|#+)\s)*")
 _ORDINAL = re.compile(r"\d{1,3}[.)]\s+")
 _WORD = re.compile(r"\w")
 
@@ -104,17 +93,21 @@ def _citation(answer: str, span: tuple[int, int] | None, sources: list[int]) -> 
 
 
 def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], numbered: bool) -> Iterator[_Group]:
-    noted = {(start, end): source for source, start, end in notes}
+    noted: dict[tuple[int, int], list[int]] = {}
+    for source, start, end in notes:
+        noted.setdefault((start, end), []).append(source)
     group = None
     for token in _TOKEN.finditer(answer):
         url = token["url"] or token["bare"]
         if url:
             index = pages.get(page_key(url))
             sources = [] if index is None else [index]
-        elif token["numbers"] and token.span() in noted:
-            sources = [noted[token.span()]]
+        elif (token["numbers"] or token["mark"]) and token.span() in noted:
+            sources = list(noted[token.span()])
         elif token["numbers"] and numbered:
-            sources = [int(number) - 1 for number in token["numbers"].split(",")]
+            sources = [int(number) - 1 for number in re.findall(r"\d+", token["numbers"])]
+        elif token["mark"]:
+            sources = []
         else:
             continue
         if group and _BETWEEN.fullmatch(answer, group.end, token.start()):
@@ -167,25 +160,11 @@ def _is_aside(answer: str, before: str, group: _Group) -> bool:
 
 def _sentence_start(answer: str, floor: int, end: int) -> int:
     start = max(floor, answer.rfind("\n", floor, end))
-    for boundary in _BOUNDARY.finditer(answer, start, end):
-        if boundary.end() < end and _ends_sentence(answer, boundary):
-            start = boundary.end()
+    start = max((opening for opening, _ in sentences(answer, start, end)), default=start)
     lead = _LEAD.match(answer, start, end)
     assert lead is not None
     ordinal = _ORDINAL.match(answer, lead.end(), end)
     return (ordinal or lead).end()
-
-
-def _ends_sentence(answer: str, boundary: re.Match[str]) -> bool:
-    following = boundary["next"]
-    if following is None:
-        return True
-    if following.islower():
-        return False
-    if boundary[0].rstrip() != ".":
-        return True
-    word = answer[max(boundary.start() - 12, 0) : boundary.start()]
-    return not _TITLE.search(word) and (following in _OPENERS or not _ABBREVIATION.search(word))
 
 
 def _is_sentence(answer: str, start: int, end: int) -> bool:

@@ -1,16 +1,43 @@
-"""Links, citation markers and emphasis change from night to night, so nothing that is compared holds them."""
+"""The patterns of links and citation markers, and text without them.
+
+No pattern here has a capturing group, so each can be part of a larger one, and each takes time linear in the text.
+"""
 
 import re
 import unicodedata
+from collections.abc import Iterator
 
-_TARGET = r"\((?:[^()\s]|\([^()\s]*\))*(?: \"[^\"\n]*\")?\)"
-_LINK = rf"\[[^\[\]\n]*\]{_TARGET}"
+ADDRESS = r"https?://(?:[^()\s]|\([^()\s]*\)){1,4000}+"
+_TARGET = r"\((?:[^()\s]|\([^()\s]*\)){0,4000}+(?: \"[^\"\n]{0,300}\")?\)"
+LINK = rf"\[[^\[\]\n]*\]{_TARGET}"
+# Markers inside code are part of the code.
+CODE = (
+    r"```(?s:.*?)(?:```|\Z)|~~~(?s:.*?)(?:~~~|\Z)|``[^\n]{1,500}?``|`[^`\n]+`"
+    r"|(?<=\n\n)(?:(?: {4}|\t)(?![ \t]*(?:[-*+]|\d+[.)]) )[^\n]*\n?)+"
+)
+# Positions in a numbered list of sources: [1], [1, 2], [^1], Perplexity's [web:1] and Qwen's [ref_1].
+_NUMBER = r"(?:\^|web: ?|ref_)?[1-9]\d{0,2}"
+NUMBERS = rf"\[{_NUMBER}(?:, ?{_NUMBER})*+\]"
+# A provider's own reference to something that the response does not hold. An answer may be cut off inside one.
+OWN_MARK = (
+    r"\[(?:cite|citation):(?: ?\d[^\[\]\n]{0,80})?(?:\]| ?\Z)|\[cite_(?:start|end)\]"
+    r"|\ue200(?!entity\ue202\[)[^\ue200\ue201]{0,2000}+(?:\ue201|\Z)|(?:file)?cite(?:turn\d+[a-z]+\d+)++"
+    r"|【(?:\d{1,3}(?::\d{1,3})?†[^【】\n]*|turn\d+[a-z]+\d+)】|:contentReference\[oaicite:\d+\]\{index=\d+\}"
+    r"|<grok:render [^<>]*>\s*(?:<argument [^<>]*>[^<>]*</argument>\s*)*</grok:render>"
+)
+# These wrap words that belong to the sentence, so only the wrapping is a mark.
+_WRAPPING = (
+    r"\ue200entity\ue202\[\"\w*\", ?\"|\"(?:,[^\ue200\ue201\]\n]{0,200})?\]\ue201|[\ue200-\ue206]"
+    r"|<cite index=\"[\d, -]*\">|</cite>"
+)
 CITATION = (
-    rf"[(（]{_LINK}(?:[,;]? ?{_LINK})*[)）]"
+    rf"[(（]{LINK}(?:[,;]? ?{LINK})*+[)）]"
     rf"|\[(?:\[\d{{1,3}}\]|\d{{1,3}}|[\w.-]+\.[a-z]{{2,}}|[Ss]ource)\]{_TARGET}"
-    r"|\[(?:\^|cite: ?)?\d{1,3}(?:, ?\d{1,3})*\]|【\d{1,3}(?:[:†][^【】\n]*)?】"
+    rf"|{OWN_MARK}|{NUMBERS}|【\d{{1,3}}(?::[^【】\n]*)?】"
 )
 _CITATION = re.compile(CITATION)
+_MARKS = re.compile(rf"{CODE}|(?P<mark>{OWN_MARK}|(?=\[(?:web:|ref_)){NUMBERS})|(?P<wrapping>{_WRAPPING})")
+_MARK_SIGN = re.compile(r"cit[ea]|[\ue200-\ue206【]|<grok:|\[web:|\[ref_")
 _ADDRESS = re.compile(rf"(?<=\]){_TARGET}|<?https?://[!-(*-~]+")
 _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?![\d*])|`|\\(?=\W)|(?<!\w)_+|(?<!_)_+(?!\w)")
 # NFKC would also turn 10² into 102.
@@ -21,8 +48,29 @@ _LABEL = re.compile(
 )
 
 
+def marks(text: str) -> Iterator[tuple[int, int]]:
+    """The spans of providers' own marks, such as `[cite: 2]`, in order. Each includes the spaces that lead to it."""
+    if not _MARK_SIGN.search(text):
+        return
+    floor = 0
+    for found in _MARKS.finditer(text):
+        start, end = found.span()
+        if found["mark"] and not text[end : end + 1].isalnum():
+            start = floor + len(text[floor:start].rstrip(" \t"))
+        if found.lastgroup:
+            yield start, end
+        floor = end
+
+
+def without_marks(text: str) -> str:
+    """The text for people to read. Links and `[1]` stay, since they name sources that can be listed."""
+    edges = [0, *(edge for span in marks(text) for edge in span), len(text)]
+    return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+
+
 def plain(text: str) -> str:
     """The words that a reader sees, without citations."""
+    text = without_marks(text)
     if "[" in text or "【" in text or "://" in text:
         text = _ADDRESS.sub("", _CITATION.sub(" ", text))
     text = text.replace("**", "")
