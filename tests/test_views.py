@@ -11,6 +11,7 @@ from itertools import combinations
 from pathlib import Path
 
 import duckdb
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -73,14 +74,16 @@ def publish(path, answers, day=1, job="news", simulated=False, **job_settings):
         schema = pa.schema({column: TYPES[kind] for column, kind in TABLES[name].items()})
         pq.write_table(pa.Table.from_pylist(rows, schema), folder / "part-00000.parquet")
     tallies = [(row["status"], None, 1) for row in answers if row["listed"] and not row["candidate_index"]]
-    return Summary(
-        RunInfo(**run, timezone="UTC", settings=Job(**job_settings)), simulated, *count_statuses(tallies), {}
-    )
+    info = RunInfo(**run, timezone="UTC", settings=Job(**job_settings))
+    summary = Summary(info, simulated, *count_statuses(tallies), {})
+    store.summary(info.run_id).write_bytes(msgspec.json.encode(summary))
+    store.ledger(info.run_id).touch()
+    return summary
 
 
 def connect(path):
     connection = open_tables(Store(path))
-    add_views(connection)
+    add_views(connection, store=Store(path))
     return connection
 
 

@@ -5,11 +5,13 @@ WITH by_item AS (
         run_id,
         provider,
         model,
+        question_id,
+        question,
         count(*) AS candidates,
         flatten(list(domain_names)) AS found,
         flatten(list(cited_domain_names)) AS cited
     FROM answer_sources
-    GROUP BY run_id, provider, model, item_id
+    GROUP BY run_id, provider, model, question_id, question, item_id
 ),
 pairs AS (
     SELECT *, unnest(CASE candidates WHEN 1 THEN found ELSE list_distinct(found) END) AS domain FROM by_item
@@ -43,8 +45,26 @@ counts AS (
 shares AS (
     SELECT run_id, provider, model, sum(len(found)) AS pairs FROM by_item GROUP BY ALL
 ),
+questions AS (
+    SELECT run_id, provider, model, question_id, question, count(*) AS n FROM items WHERE answered GROUP BY ALL
+),
 totals AS (
-    SELECT run_id, provider, model, count(*) AS answered FROM items WHERE answered GROUP BY ALL
+    SELECT run_id, provider, model, sum(n)::BIGINT AS answered, sum(n * n) AS nn FROM questions GROUP BY ALL
+),
+repeated AS (
+    -- The interval needs the sums of k * k and k * n. Both equal `items` but for the questions that were repeated.
+    SELECT run_id, provider, model, domain, sum(k * k - k) AS more_kk, sum(k * n - k) AS more_kn
+    FROM (
+        SELECT run_id, provider, model, domain, n, count(*) AS k
+        FROM (
+            SELECT *, unnest(list_distinct(found)) AS domain
+            FROM by_item
+            JOIN questions USING (run_id, provider, model, question_id, question)
+            WHERE n > 1
+        )
+        GROUP BY run_id, provider, model, question_id, question, domain, n
+    )
+    GROUP BY ALL
 )
 SELECT
     run_id,
@@ -58,8 +78,9 @@ SELECT
     cited_items,
     answered,
     items / answered AS rate,
-    wilson(items, answered, -1) AS rate_low,
-    wilson(items, answered, 1) AS rate_high
+    bound_of_sums(items, answered, items + coalesce(more_kk, 0), items + coalesce(more_kn, 0), nn, -1) AS rate_low,
+    bound_of_sums(items, answered, items + coalesce(more_kk, 0), items + coalesce(more_kn, 0), nn, 1) AS rate_high
 FROM counts
 JOIN shares USING (run_id, provider, model)
-JOIN totals USING (run_id, provider, model);
+JOIN totals USING (run_id, provider, model)
+LEFT JOIN repeated USING (run_id, provider, model, domain);
