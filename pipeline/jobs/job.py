@@ -1,37 +1,45 @@
-"""From a job file or a list, and options, to one checked Job. An option wins over the file."""
+"""Turns a job file, a list or questions from Python, with options, into one checked Job. Options win over the file."""
 
-import difflib
+import logging
 import os
 import re
+import shlex
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
 from pipeline.core.errors import InputError
 from pipeline.core.hosts import key_may_follow
-from pipeline.core.settings import Job, ModelTable, Price, Questions
-from pipeline.store.layout import at_home, safe_name
+from pipeline.core.settings import ENDPOINT, Job
+from pipeline.jobs.checking import Checker, tables_of
+from pipeline.store.layout import DEFAULT_STORE, at_home, safe_name
 
-Source = Job | str | os.PathLike[str]
+log = logging.getLogger("citewell")
+
+
+class ArrowStream(Protocol):
+    """A table or a column that Arrow can read, such as a pandas or polars DataFrame or Series."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+Source = Job | str | os.PathLike[str] | Iterable[str] | ArrowStream
+
+
+class LoadedJob(Job, kw_only=True):
+    """A job and where it came from. These two fields are not settings, and `remembered` leaves them out."""
+
+    file: str | None = None
+    table: Any = None
+    """The questions as an Arrow table, if Python gave a table in place of a list file."""
+
 
 _PATHS = ("list", "store", "digest", "categories")
 # Tables whose keys belong to the service or the user, and stay as typed.
-_VERBATIM = ("generation", "extra_body", "prices")
-_KEYS = {name for shape in (Job, ModelTable, Questions, Price) for name in shape.__struct_fields__}
-# No service has these. In a table that is passed through, they would be lost in silence.
-_ONLY_OURS = frozenset(
-    {"budget", "rpm", "concurrency", "max_attempts", "no_fallback", "wait_for_quota", "base_url", "key_env"}
-    | {"list", "questions", "column", "template", "repeats", "daily", "timezone", "digest", "notify_env", "dry_run"}
-)
-_EXAMPLES = {
-    "date": "YYYY-MM-DD",
-    "questions": 'questions = ["...", "..."]',
-    "sections": "[[sections]]",
-    "model": 'model = "NAME", or in [[model]] tables',
-}
+_VERBATIM = ("generation", "extra_body", "prices", "headers", "extract")
 _LARGEST_FILE = 20 * 2**20
 
 
@@ -39,40 +47,75 @@ def is_job_file(name: str | os.PathLike[str]) -> bool:
     return Path(name).suffix.lower() == ".toml"
 
 
-def load_job(source: Source, **options: Any) -> Job:
+def load_job(source: Source, **options: Any) -> LoadedJob:
     """Options that are None are left out. Every path in the result is absolute, and `run` is the job's name."""
-    if isinstance(source, Job):
-        given = _absolute(msgspec.to_builtins(source, enc_hook=os.fspath), Path.cwd())
-    elif not isinstance(source, str | os.PathLike):
-        raise InputError("Give the path of a list or a job file, or `Job(run=NAME, questions=[...])`.")
-    elif is_job_file(source):
-        given = {"run": Path(source).stem} | _read_file(at_home(source))
-    else:
-        given = _absolute({"list": os.fspath(source)}, Path.cwd())
+    given, file, table = _opened(source)
     options = checked_options(options)
     if "model" in options:
         given["model"] = _with_own_tables(options.pop("model"), given.get("model", ()))
-    # A key that the file names belongs to the endpoint that the file gives it, whatever --base-url says.
-    for table in [each for each in given.get("model", ()) if isinstance(each, dict)] + [given]:
-        own_url = table.get("base_url", given.get("base_url"))
-        tied = own_url or table is not given
-        if tied and "base_url" in options and not key_may_follow(own_url, options["base_url"]):
-            table.pop("key_env", None)
-        for name in options:
-            table.pop(name, None)
-    job = _convert(given | options)
-    if not (job.list or job.questions or job.sections):
-        raise InputError(f"{source if not isinstance(source, Job) else 'The job'} has no questions. "
-                         "Give it `list`, `questions` or [[sections]].")  # fmt: skip
+    if "base_url" in options:
+        _leave_secrets_behind(given, options)
+    for own in tables_of(given):
+        # Options that shape answers are not meant for the reader.
+        for name in options.keys() & ENDPOINT if own is given.get("reader") else options:
+            own.pop(name, None)
+    job = Checker().job(given | options)
+    if table is not None and job.list:
+        raise InputError("The questions come from a table, so `list` has no effect. Leave one of them out.")
+    if not (job.list or job.questions or job.sections or table is not None):
+        raise InputError(
+            f"{source if file else 'The job'} has no questions. Give it `list`, `questions` or [[sections]]."
+        )
     if job.run is None and job.list in (None, "-"):
-        raise InputError("The run needs a name when its questions do not come from a file. Add --run NAME.")
+        cure = "--run NAME" if job.list else 'run="NAME"'
+        raise InputError(f"The run needs a name when its questions do not come from a file. Add {cure}.")
+    if job.daily and job.every:
+        raise InputError(f'`daily` makes a run each day, and every = "{job.every}" one each {job.every}. Keep one.')
     job.run = safe_name(job.run or Path(job.list or "").stem)
-    job.daily = job.daily or job.date is not None
+    job.daily = job.daily or (job.date is not None and not job.every)
     try:
         msgspec.json.encode(job)
     except UnicodeEncodeError as error:
         raise InputError(f"{error.object!r} is not valid UTF-8. Rename the file, or type the option again.") from error
-    return job
+    # A list that is named by a relative path can be run from one folder only.
+    named = isinstance(source, str | os.PathLike) and (file or at_home(source).is_absolute())
+    if named and (job.daily or job.every) and not (job.store or os.environ.get("CITEWELL_STORE")):
+        _insist_on_one_store(Path(file or job.list or ""), job.run)
+    return LoadedJob(**msgspec.structs.asdict(job), file=file, table=table)
+
+
+def remembered(job: Job) -> Job:
+    """The job without what holds for one invocation only, and without its questions, which the plan keeps."""
+    sections = [msgspec.structs.replace(section, questions=[]) for section in job.sections]
+    return msgspec.structs.replace(
+        _settings(job), questions=[], sections=sections, limit=None, replace=False, dry_run=False
+    )
+
+
+def _settings(job: Job) -> Job:
+    return Job(**{name: getattr(job, name) for name in Job.__struct_fields__})
+
+
+def _opened(source: Source) -> tuple[dict[str, Any], str | None, Any]:
+    """The source's keys, its job file if it has one, and its table if it is one."""
+    if isinstance(source, Job):
+        given = _absolute(msgspec.to_builtins(_settings(source), enc_hook=os.fspath), Path.cwd())
+        return (given, source.file, source.table) if isinstance(source, LoadedJob) else (given, None, None)
+    if isinstance(source, str | os.PathLike):
+        if not is_job_file(source):
+            return _absolute({"list": os.fspath(source)}, Path.cwd()), None, None
+        path = at_home(source)
+        return {"run": path.stem} | _read_file(path), os.path.normpath(path.absolute()), None
+    found: Any = source
+    if hasattr(source, "__arrow_c_stream__"):
+        from pipeline.jobs.lists.arrow import import_stream
+
+        found = import_stream(source)
+        if not isinstance(found, list):
+            return {}, None, found
+    if isinstance(found, Mapping | bytes) or not isinstance(found, Iterable):
+        raise InputError("Give the path of a list or a job file, a Python list of questions, a DataFrame or a `Job`.")
+    return {"questions": ["" if each is None else each for each in found]}, None, None
 
 
 def _with_own_tables(chosen: Any, in_job: Any) -> list[Any]:
@@ -84,10 +127,46 @@ def _with_own_tables(chosen: Any, in_job: Any) -> list[Any]:
     ]
 
 
+def _leave_secrets_behind(given: dict[str, Any], options: dict[str, Any]) -> None:
+    """A job's `key_env` and `headers` are for the host that the job names, so --base-url takes them to no other."""
+    tables, shared = tables_of(given), given.get("base_url")
+    for table in (*tables, given):
+        homes = [table.get("base_url", shared)]
+        if table is given and not shared:
+            homes = [each["base_url"] for each in tables if each.get("base_url")] or homes
+        if any(key_may_follow(home, options["base_url"]) for home in homes):
+            continue
+        # A job that names a key and no host at all means the key for whichever host the option names.
+        names = ("headers",) if table is given and not any(homes) else ("headers", "key_env")
+        for name in names:
+            if table.pop(name, None) and name not in options:
+                log.warning(
+                    "The job's `%s` is left out, because --base-url names another host than the job does.", name
+                )
+
+
+def _insist_on_one_store(file: Path, name: str) -> None:
+    """The default store lies in the working folder. Run by hand and by cron, a job would get two, and pay twice."""
+    if file.parent.resolve() == Path.cwd():
+        return
+    here = Path(DEFAULT_STORE).absolute()
+    in_use = any(path.name.startswith(f"{name}-") for path in (here / "ledgers").glob("*.sqlite"))
+    store = here if in_use else file.parent / DEFAULT_STORE
+    if is_job_file(file):
+        path = Path(os.path.relpath(store, file.parent))
+        cure = f"Add this line at the top of the file: store = {msgspec.json.encode(path.as_posix()).decode()}"
+    else:
+        cure = f"Add this option: --store {shlex.quote(str(store))}"
+    raise InputError(
+        f"{file} recurs but names no store, so each folder that it is run from would get a store of "
+        f"its own, and pay again. {cure}"
+    )
+
+
 def checked_options(options: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: value for name, value in options.items() if value is not None}
     plain: dict[str, Any] = _absolute(msgspec.to_builtins(given, enc_hook=os.fspath), Path.cwd())
-    job = _convert(plain)
+    job = Checker().job(plain)
     return {name: getattr(job, name) if name == "prices" else value for name, value in plain.items()}
 
 
@@ -106,11 +185,7 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid text. Save it again as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. {_toml_hint(str(error), text)}") from error
-    _convert(given, path, text)
-    for table in [given, *(each for each in given.get("model", ()) if isinstance(each, dict))]:
-        for name in ("generation", "extra_body"):
-            if strays := _ONLY_OURS.intersection(key.replace("-", "_") for key in table.get(name, ())):
-                raise InputError(f"{path}: `{min(strays)}` is under [{name}]. Move it above the first [table].")
+    Checker(str(path), text).job(given)
     return _absolute(given, path.absolute().parent)
 
 
@@ -121,6 +196,10 @@ def _toml_hint(error: str, text: str) -> str:
         return "Remove the ``` lines."
     if re.match(r"[^\"']*[^\S \t\r]", line):
         return "The line holds a no-break or wide space. Type its spaces again."
+    if error.startswith("Cannot"):
+        return "A key or a [table] may be given only once. For several models or names, write [[model]] or [[watch]]."
+    if not re.match(r"\s*[\w.-]+\s*=", line, re.ASCII) and re.match(r"\s*\w[\w ]*=", line):
+        return 'A name with a space or an accent needs quotes, as in "head office" = "...".'
     return 'Text needs straight quotes, as in title = "News"; a Windows path needs single ones.'
 
 
@@ -141,32 +220,3 @@ def _absolute(given: dict[str, Any], folder: Path) -> dict[str, Any]:
     for section in given.get("sections") or ():
         _absolute(section, folder)
     return given
-
-
-def _convert(given: dict[str, Any], path: Path | None = None, text: str = "") -> Job:
-    try:
-        return msgspec.convert(given, Job, strict=False)
-    except msgspec.ValidationError as error:
-        problem, _, place = str(error).partition(" - at `$")
-        place = place.strip(".`")
-        if unknown := re.search(r"unknown field `(.*)`", problem):
-            key = unknown[1]
-            problem = f"unknown key `{key}`{f' in {place}' if place else ''}. {_hint(key, place)}"
-        else:
-            key = re.sub(r"\[.*?\]", "", place).rpartition(".")[2]
-            name = f"`{place}`" if path else f"--{key.replace('_', '-')}"
-            problem = f"{name} is wrong: {problem}.{f' Write it as {_EXAMPLES[key]}.' if key in _EXAMPLES else ''}"
-        if path is None:
-            raise InputError(problem[0].upper() + problem[1:]) from error
-        pattern = re.escape(key).replace("_", "[-_]")
-        lines = [n for n, line in enumerate(text.splitlines(), 1) if re.match(rf"[\s\[]*{pattern}\s*[=\]]", line)]
-        raise InputError(f"{path}{f', line {lines[0]}' if len(lines) == 1 else ''}: {problem}") from error
-
-
-def _hint(key: str, place: str) -> str:
-    if re.search("key$|token$|secret|password", key.lower()):
-        return "Keys belong in the environment; `key_env` names the variable."
-    if place and key in Job.__struct_fields__:
-        return "Move it above the first [table] of the file."
-    close = difflib.get_close_matches(key.lower(), _KEYS - {key}, 1)
-    return f"Did you mean `{close[0]}`?" if close else "Remove it; docs/job-file.md lists the keys."

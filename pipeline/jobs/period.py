@@ -1,12 +1,11 @@
 """A run's id, local date and look-back window."""
 
-from datetime import UTC, datetime, time, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
-
-import msgspec
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job, RunInfo
+from pipeline.jobs.job import remembered
 from pipeline.store.layout import Store
 from pipeline.store.summary import read_summaries
 
@@ -18,13 +17,13 @@ def new_run(job: Job, store: Store, now: datetime | None = None) -> RunInfo:
     now = now or datetime.now(UTC)
     zone = _zone(job.timezone)
     today = now.astimezone(zone).date()
-    day, name = job.date or today, job.run or ""
-    # That night's run would find its work done, with older news.
+    day, name = _first_day(job.date or today, job.every), job.run or ""
+    # A run made ahead of its date would later count as done, though its answers are too old.
     if day > today:
-        raise InputError(f"--date {day} has not come yet: it is {today} in {zone.key}. Check it, and --timezone.")
+        raise InputError(f"--date {job.date} has not come yet: it is {today} in {zone.key}. Check it, and --timezone.")
     if day.year <= 1900:
-        raise InputError(f"--date {day} is out of range. Write it as YYYY-MM-DD.")
-    run_id = f"{name}-{day}" if job.daily else name
+        raise InputError(f"--date {job.date} is out of range. Write it as YYYY-MM-DD.")
+    run_id = f"{name}-{day}" if job.daily or job.every else name
     run = RunInfo(run_id=run_id, job=name, run_date=day, timezone=zone.key, created_at=now, settings=remembered(job))
     if job.daily and not job.no_news:
         end = now if day == today else datetime.combine(day, time(23, 59, 59), zone).astimezone(UTC)
@@ -36,10 +35,11 @@ def new_run(job: Job, store: Store, now: datetime | None = None) -> RunInfo:
     return run
 
 
-def remembered(job: Job) -> Job:
-    """The job without what holds for one invocation only, and without its questions, which the plan keeps."""
-    sections = [msgspec.structs.replace(section, questions=[]) for section in job.sections]
-    return msgspec.structs.replace(job, questions=[], sections=sections, limit=None, replace=False, dry_run=False)
+def _first_day(day: date, every: str | None) -> date:
+    """The first day of the period that holds `day`. A week starts on Monday."""
+    if every == "week":
+        return day - timedelta(day.weekday())
+    return day.replace(day=1) if every == "month" else day
 
 
 def _covered_until(store: Store, run: RunInfo) -> datetime | None:

@@ -1,88 +1,89 @@
-"""From a job's lists to a run's items.
-
-The lists are read to their end into temporary tables before the ledger changes, so bad input changes nothing,
-and memory does not grow with the list. Positions are append-only: an item that leaves the plan is only unlisted.
-"""
+"""Makes a run's items those of its job, and refuses a change that looks like a mistake."""
 
 import hashlib
 import logging
-import unicodedata
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import MOST_DIGEST_ITEMS, Engine, Job, Questions, RunInfo
-from pipeline.core.text import counted
+from pipeline.core.text import counted, tidy
 from pipeline.jobs.engines import identity
+from pipeline.jobs.job import LoadedJob
 from pipeline.jobs.lists import QuestionList, Row, Template, read_list
 from pipeline.jobs.lists.limits import MAX_QUESTION
 from pipeline.store.ledger import Ledger
+from pipeline.store.plan import StagedRow, Staging, Unanswered, text_id
+from pipeline.store.plan import item_id as item_id
 
 log = logging.getLogger("citewell")
 
+# The items that `run` asks.
+TO_ASK = ("pending", "failed", "fallback")
 MOST_ITEMS = 20_000_000
 _FEW_UNLISTED = 20
 
-_STAGING = """
-CREATE TEMP TABLE rows (n INTEGER PRIMARY KEY, source, line, own_id, question_id, section, question, fields, cells);
-CREATE TEMP TABLE models (n INTEGER PRIMARY KEY, identity TEXT, settings);
-CREATE TEMP TABLE repeats (n INTEGER PRIMARY KEY);
-CREATE TEMP TABLE wanted (seq INTEGER PRIMARY KEY, row INTEGER, model INTEGER, repeat, item_id TEXT, position INTEGER);
-"""
-
-
-def item_id(question_id: str, question: str, engine: str, repeat: int) -> str:
-    """Changing this would make every store pay for its answers again."""
-    return hashlib.sha256(f"{question_id}\0{question}\0{engine}\0{repeat}".encode()).hexdigest()[:20]
-
-
-def _sources(job: Job) -> list[Questions]:
-    reading = {name: getattr(job, name) for name in ("column", "template", "encoding")}
-    top = Questions(questions=job.questions, list=job.list, sheet=job.sheet, **reading)
-    sources = [top] if job.list or job.questions else []
-    for section in job.sections:
-        if not (section.list or section.questions):
-            raise InputError(f"Section {section.title!r} has no questions. Give it `questions` or `list`.")
-        own = {name: getattr(section, name) or value for name, value in reading.items()}
-        sources.append(msgspec.structs.replace(section, **own))
-    return sources
-
 
 class Plan:
-    def __init__(self, ledger: Ledger, job: Job, engines: list[Engine]) -> None:
-        self._ledger = ledger
-        self._db = ledger.db
-        self._job = job
-        self._engines = engines
+    """Reads the job's lists once. Afterwards the temporary table `wanted` holds the positions of their items."""
+
+    def __init__(self, ledger: Ledger, job: LoadedJob, engines: list[Engine]) -> None:
+        self._ledger, self._job = ledger, job
+        self._engines = {identity(engine): engine for engine in engines}
+        self._staging = Staging(ledger, self._engines)
         self._sources = _sources(job)
         self._lists: dict[int, QuestionList] = {}
 
     def save(self, run: RunInfo) -> None:
-        """Makes the ledger's listed items those of the job. Lists that have not changed are not read again."""
+        """Makes the run's listed items those of the job. Lists that have not changed are not read again."""
         fingerprint = self._fingerprint()
         changed = fingerprint is None or fingerprint != self._ledger.get("fingerprint")
         if changed:
             self.stage()
         with self._ledger.transaction():
-            self._db.executemany(
-                """INSERT INTO engines (identity, settings) VALUES (?, ?)
-                ON CONFLICT DO UPDATE SET settings = excluded.settings""",
-                [(identity(engine), msgspec.json.encode(engine)) for engine in self._engines],
-            )
+            self._staging.save_engines()
             if changed:
-                self._apply()
+                # A pilot reads only the first rows, so it cannot tell which questions have left the list.
+                self._apply(run, unlist=not self._job.limit)
             self._ledger.put("fingerprint", fingerprint)
+            self._ledger.put("files", msgspec.json.encode(self._files(self._job)))
             self._ledger.save_info(run)
 
+    def add(self, run: RunInfo) -> list[int]:
+        """Adds the job's questions after the run's rows, unlists nothing, and returns their items' positions."""
+        self._read()
+        with self._ledger.transaction():
+            self._staging.save_engines()
+            self._staging.place_after_existing()
+            self._apply(run, unlist=False)
+            self._ledger.put("fingerprint", None)
+            self._ledger.save_info(run)
+        return self._staging.positions()
+
+    def stage(self) -> None:
+        """Reads and checks everything that `save` would, and leaves the ledger as it is."""
+        self._read()
+        if not self._job.replace:
+            self._refuse_another_file()
+        if not self._job.limit:
+            self._check_unlisting()
+
+    def unanswered(self, shown: int) -> list[Unanswered]:
+        """After `stage`: what `run` would ask of each model."""
+        return list(self._staging.unanswered(TO_ASK, shown))
+
+    def _apply(self, run: RunInfo, unlist: bool) -> None:
+        self._staging.apply(unlist)
+
     def _fingerprint(self) -> str | None:
-        if self._job.limit:
+        """A hash of all that decides the items, or None if that cannot be known without reading the lists."""
+        if self._job.limit or self._job.table is not None:
             return None
-        facts = [self._sources, [identity(engine) for engine in self._engines], self._job.repeats]
-        digest = hashlib.sha256(msgspec.json.encode(facts))
+        digest = hashlib.sha256(msgspec.json.encode([self._sources, list(self._engines), self._job.repeats]))
         for path in (Path(source.list) for source in self._sources if source.list):
             try:
                 if path == Path("-") or not path.is_file():
@@ -93,172 +94,120 @@ class Plan:
                 return None
         return digest.hexdigest()
 
-    def stage(self) -> None:
-        """Fills the temporary table `wanted` with the job's items, and the positions of those that exist."""
-        db = self._db
-        db.executescript(_STAGING)
-        db.create_function("item_id", 4, item_id, deterministic=True)
+    def _read(self) -> None:
+        job, staging = self._job, self._staging
+        staging.open()
         with self._ledger.transaction("DEFERRED"):
-            rows = islice(self._rows(), self._job.limit)
-            count = db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows).rowcount
+            count = staging.add_rows(islice(self._rows(staging.untidy_spellings()), job.limit))
             if not count:
                 raise InputError("The job has no questions: they are all empty.")
-            if (items := count * len(self._engines) * self._job.repeats) > MOST_ITEMS:
+            if (items := count * len(self._engines) * job.repeats) > MOST_ITEMS:
                 raise InputError(f"The job has {items:,} items, and the limit is {MOST_ITEMS:,}. Split the list.")
-            if items > MOST_DIGEST_ITEMS and (self._job.digest or self._job.notify_env):
+            if items > MOST_DIGEST_ITEMS and (job.digest or job.notify_env):
                 raise InputError(
                     f"The job has {items:,} items, and a digest holds at most {MOST_DIGEST_ITEMS:,}. "
                     "Split the list, or leave out `digest` and `notify_env`."
                 )
-            self._tell_rows_apart()
-            db.executemany("INSERT INTO models (identity) VALUES (?)", [(identity(each),) for each in self._engines])
-            db.executemany("INSERT INTO repeats VALUES (?)", [(n,) for n in range(self._job.repeats)])
-            db.execute(
-                """INSERT INTO wanted (row, model, repeat, item_id)
-                SELECT r.n, m.n, k.n, item_id(r.question_id, r.question, m.identity, k.n)
-                FROM rows r CROSS JOIN models m CROSS JOIN repeats k ORDER BY r.n, m.n, k.n"""
-            )
-            if self._ledger.one("SELECT 1 FROM items"):
-                db.execute("CREATE INDEX wanted_ids ON wanted (item_id)")
-                # In two steps: as a subquery, SQLite would scan `items` for each wanted item.
-                db.execute(
-                    "CREATE TEMP TABLE found AS SELECT seq, i.position FROM items i CROSS JOIN wanted USING (item_id)"
+            if clash := staging.tell_rows_apart():
+                named = "; ".join(
+                    f"{self._lists[n].name}, {self._lists[n].unit} {line}" for n, line in clash.places[:5]
                 )
-                db.execute("UPDATE wanted SET position = found.position FROM found WHERE wanted.seq = found.seq")
-        self._report_lists()
-        if not self._job.limit:
-            self._check_unlisting()
+                raise InputError(f"The id {clash.question_id!r} is used more than once: {named}. Make ids unique.")
+            staging.match(job.repeats)
+        for found in self._lists.values():
+            for note in found.notes():
+                log.warning("%s", note)
 
-    def _rows(self) -> Iterator[tuple[Any, ...]]:
+    def _rows(self, spellings: dict[str, list[str]]) -> Iterator[StagedRow]:
         encode, number = msgspec.json.encode, 0
         for index, source in enumerate(self._sources):
-            for place, rows in ((2 * index, _inline(source)), (2 * index + 1, self._listed(2 * index + 1, source))):
+            for rows in (_inline(source), self._listed(index, source)):
                 for line, own_id, question, cells in rows:
-                    found = self._lists.get(place)
+                    found = self._lists.get(index)
                     own = (found.question_column, found.id_column) if found else ("question",)
-                    others = {name: value for name, value in cells.items() if name not in own}
-                    question_id = own_id or hashlib.sha256(question.encode()).hexdigest()[:12]
-                    fields, row = encode(others).decode(), encode(cells).decode()
-                    yield number, place, line, own_id is not None, question_id, source.title, question, fields, row
+                    fields = {name: value for name, value in cells.items() if name not in own}
+                    if own_id is None and spellings.get(question):
+                        question = spellings[question].pop(0)
+                    yield StagedRow(
+                        n=number,
+                        list_row=number,
+                        source=index,
+                        line=line,
+                        own_id=own_id is not None,
+                        question_id=own_id or text_id(question),
+                        section=source.title,
+                        question=question,
+                        fields=encode(fields).decode(),
+                        cells=encode(cells).decode(),
+                    )
                     number += 1
 
-    def _listed(self, place: int, source: Questions) -> Iterator[Row]:
-        if source.list:
+    def _listed(self, index: int, source: Questions) -> Iterator[Row]:
+        # A table from Python stands in the place of the list at the top of the job.
+        found = Path(source.list) if source.list else self._job.table if index == 0 else None
+        if found is not None:
             options = {name: getattr(source, name) for name in ("column", "template", "encoding", "sheet")}
-            self._lists[place] = read_list(Path(source.list), **options)
-            yield from self._lists[place]
+            self._lists[index] = read_list(found, **options)
+            yield from self._lists[index]
 
-    def _tell_rows_apart(self) -> None:
-        """A repeated question gets its occurrence into its id. A repeated id of the user's own is an error."""
-        db = self._db
-        db.execute("CREATE TEMP TABLE twice AS SELECT question_id FROM rows GROUP BY 1 HAVING count(*) > 1")
-        if not self._ledger.one("SELECT 1 FROM twice"):
+    def _files(self, job: Job) -> list[str]:
+        """The files that hold the job's questions, relative to the store so that both can be moved together."""
+        lists = [source.list for source in (job, *job.sections) if source.list]
+        own = [job.file] if isinstance(job, LoadedJob) and job.file else []
+        return [_relative(name, self._ledger.store.path) for name in lists or own]
+
+    def _refuse_another_file(self) -> None:
+        """Runs are named after files, so two clients' `questions.csv` would otherwise become one run."""
+        ledger = self._ledger
+        if not ledger.has_run():
             return
-        # Two lists of one job may both number their rows from 1.
-        for same in ("source", "question"):
-            clash = db.execute(
-                f"""SELECT question_id, group_concat(source || ':' || line) FROM rows
-                WHERE own_id AND question_id IN twice GROUP BY question_id, {same}
-                HAVING count(*) > 1 ORDER BY min(n)"""
-            ).fetchone()
-            if clash:
-                places = sorted(tuple(map(int, place.split(":"))) for place in clash[1].split(","))[:5]
-                named = [f"{self._lists[n].name}, {self._lists[n].unit} {line}" for n, line in places]
-                raise InputError(f"The id {clash[0]!r} is used more than once: {'; '.join(named)}. Make ids unique.")
-        db.execute(
-            """UPDATE rows SET question_id = question_id || '-' || occurrence
-            FROM (SELECT n, row_number() OVER (PARTITION BY question_id ORDER BY n) AS occurrence
-                FROM rows WHERE NOT own_id AND question_id IN twice) found
-            WHERE rows.n = found.n AND occurrence > 1"""
-        )
-
-    def _report_lists(self) -> None:
-        for found in self._lists.values():
-            if found.skipped:
-                where = f"the first is {found.unit} {found.first_skipped}"
-                log.warning("%s: left out %s with no question (%s).", found.name, counted(found.skipped, "row"), where)
-            if found.encoding and not found.encoding.startswith("utf-") and not self._job.encoding:
-                log.warning("%s was read as %s. If that is wrong, use --encoding.", found.name, found.encoding)
+        stored = ledger.get("files")
+        before = msgspec.json.decode(stored) if stored else self._files(ledger.info().settings)
+        now = self._files(self._job)
+        if before and now and set(before).isdisjoint(now) and not self._staging.shares_a_question():
+            old, new = (
+                name if name == "-" else os.path.normpath(ledger.store.path / name) for name in (before[0], now[0])
+            )
+            raise InputError(
+                f"Run {ledger.run_id} was made from {old}, and {new} has none of its questions. "
+                "Use --run NEW to keep both runs, or --replace."
+            )
 
     def _check_unlisting(self) -> None:
-        answers, leaving = self._db.execute(
-            """SELECT count(*), total(position NOT IN (SELECT position FROM wanted WHERE position IS NOT NULL))
-            FROM states WHERE listed AND status IN ('grounded', 'ungrounded', 'fallback')"""
-        ).fetchone()
+        leaving, answers = self._staging.answers_unlisted()
         what = (
-            f"{leaving:,.0f} of the {counted(answers, 'answer')} in run {self._ledger.run_id}, "
+            f"{leaving:,} of the {counted(answers, 'answer')} in run {self._ledger.run_id}, "
             "because the questions, the model or its settings changed"
         )
         if leaving > max(_FEW_UNLISTED, answers / 2) and not self._job.replace:
             raise InputError(f"This would unlist {what}. Use --run NEW to keep both runs, or --replace.")
         if leaving:
-            log.info("This unlists %s. They stay in the tables, and come back free.", what)
+            log.info("This unlists %s. They stay in the tables, and cost nothing if they are listed again.", what)
 
-    def _apply(self) -> None:
-        db, ledger = self._db, self._ledger
-        end = ledger.one("SELECT coalesce(max(position) + 1, 0) FROM items")
-        if end:
-            self._update_existing()
-        db.execute(
-            """UPDATE wanted SET position = fresh.position
-            FROM (SELECT seq, ? + row_number() OVER (ORDER BY seq) - 1 AS position FROM wanted WHERE position IS NULL)
-                AS fresh WHERE wanted.seq = fresh.seq"""
-            if end
-            else "UPDATE wanted SET position = ? + seq - 1",
-            (end,),
-        )
-        db.execute(
-            """INSERT INTO items SELECT position, item_id, question_id, repeat, r.n, section, question, fields, cells
-            FROM wanted w CROSS JOIN rows r ON r.n = w.row WHERE position >= ?""",
-            (end,),
-        )
-        db.execute(
-            """INSERT INTO states (position, engine, listed) SELECT position, e.id, 1
-            FROM wanted w CROSS JOIN models m ON m.n = w.model CROSS JOIN engines e USING (identity)
-            WHERE position >= ?""",
-            (end,),
-        )
-        ledger.mark_stale(f"SELECT position FROM states WHERE position >= {end}")
-        ledger.tally()
 
-    def _update_existing(self) -> None:
-        db, ledger = self._db, self._ledger
-        db.execute(
-            """CREATE TEMP TABLE moved AS SELECT position, r.n, r.section, r.fields, r.cells
-            FROM wanted w CROSS JOIN rows r ON r.n = w.row CROSS JOIN items i USING (position)
-            WHERE (i.list_row, i.section, i.fields, i.cells) IS NOT (r.n, r.section, r.fields, r.cells)"""
-        )
-        db.execute(
-            """UPDATE items SET (list_row, section, fields, cells) = (m.n, m.section, m.fields, m.cells)
-            FROM moved m WHERE items.position = m.position"""
-        )
-        # A pilot unlists nothing.
-        db.execute(
-            """CREATE TEMP TABLE toggled AS SELECT position FROM states WHERE (NOT listed OR ?)
-            AND listed != (position IN (SELECT position FROM wanted WHERE position IS NOT NULL))""",
-            (not self._job.limit,),
-        )
-        db.execute("UPDATE states SET listed = NOT listed WHERE position IN toggled")
-        ledger.mark_stale("SELECT position FROM moved UNION ALL SELECT position FROM toggled")
+def _relative(name: str, folder: Path) -> str:
+    # On Windows there is no relative path to another drive.
+    return os.path.relpath(name, folder) if Path(name).anchor == folder.anchor else name
 
-    def unanswered(self, shown: int) -> list[tuple[Engine, int, list[str]]]:
-        """After `stage`: for each model, how many items a run would ask, and the first of their questions."""
-        found = []
-        for number, engine in enumerate(self._engines, 1):
-            query = """SELECT {} FROM wanted w LEFT JOIN states USING (position) JOIN rows r ON r.n = w.row
-                WHERE model = ? AND coalesce(status, 'pending') IN ('pending', 'failed')"""
-            first = self._db.execute(f"{query.format('question')} AND repeat = 0 LIMIT {shown}", (number,))
-            found.append((engine, self._ledger.one(query.format("count(*)"), number), [row[0] for row in first]))
-        return found
+
+def _sources(job: LoadedJob) -> list[Questions]:
+    reading = {name: getattr(job, name) for name in ("column", "template", "encoding")}
+    top = Questions(questions=job.questions, list=job.list, sheet=job.sheet, **reading)
+    sources = [top] if job.list or job.questions or job.table is not None else []
+    for section in job.sections:
+        if not (section.list or section.questions):
+            raise InputError(f"Section {section.title!r} has no questions. Give it `questions` or `list`.")
+        own = {name: getattr(section, name) or value for name, value in reading.items()}
+        sources.append(msgspec.structs.replace(section, **own))
+    return sources
 
 
 def _inline(source: Questions) -> Iterator[Row]:
     template = Template(source.template) if source.template and source.questions else None
     for number, typed in enumerate(source.questions, 1):
         cells = {"question": typed}
-        if typed.strip():
-            text = template.render(cells) if template else typed
-            question = unicodedata.normalize("NFC", text.replace("\0", "")).strip()
+        if tidy(typed):
+            question = tidy(template.render(cells) if template else typed)
             if len(question) > MAX_QUESTION:
                 raise InputError(f"Question {number} has over {MAX_QUESTION:,} characters. Shorten it.")
             yield Row(number, None, question, cells)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from pipeline.core.errors import InputError
-from pipeline.jobs.lists.values import tidy
+from pipeline.core.text import tidy
 
 TEXT_COLUMN = "question"
 _NAMES = frozenset({"question", "prompt", "query", "problem", "prompt_text", "question_sentence"})

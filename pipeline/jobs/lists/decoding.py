@@ -2,13 +2,15 @@
 
 import codecs
 import io
+import re
 from typing import IO
 
 from pipeline.core.errors import InputError
 from pipeline.jobs.lists import limits
 
 _BLOCK = 1 << 16
-# What spreadsheets and editors write. Among all that chardet knows, a short list's one ’ or £ fits a DOS page best.
+_LEAST_CONFIDENCE = 0.01
+# The encodings that spreadsheets and editors write. Given all that it knows, chardet takes a lone ’ or £ for DOS text.
 _SAVED_AS = (
     *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "mac-roman"),
     *("cp874", "cp932", "cp949", "gb18030", "big5hkscs", "euc-jp", *(f"cp{page}" for page in range(1250, 1258))),
@@ -27,20 +29,34 @@ def open_text(file: IO[bytes], name: str, encoding: str | None) -> io.TextIOWrap
 
 
 def _detect(file: IO[bytes], name: str) -> str:
-    # ASCII says nothing about the encoding, so the sample starts where it ends, however late that is.
-    file.seek(0)
-    while (sample := file.read(_BLOCK) + file.readline(_BLOCK)).isascii() and b"\0" not in sample:
-        if not sample:
-            return "utf-8"
-    # UTF-8 with a stray byte would pass for a code page and be garbled throughout; as UTF-8, its line is named.
-    text = sample.decode(errors="replace")
-    if "\0" not in text and 2 * text.count("\ufffd") <= len(text) - len(text.encode("ascii", "ignore")):
+    """chardet's guess. One that cannot be trusted gives way to UTF-8, so that reading stops at the first bad line."""
+    if not (sample := _sample(file)):
         return "utf-8"
     import chardet
 
-    if encoding := chardet.detect(sample, compat_names=False, include_encodings=_SAVED_AS)["encoding"]:
+    guess = chardet.detect(sample, compat_names=False, include_encodings=_SAVED_AS)
+    encoding = guess["encoding"]
+    if encoding is None:
+        raise _not_text(name)
+    if encoding.startswith("utf-"):
         return encoding
-    raise _not_text(name)
+    # Mostly English UTF-8 with one stray byte fits a code page as well as a file that really is in that code page
+    # (confidence 0.09 for both). So a guess is also refused if it would garble more letters than it mends.
+    letters = re.sub("[\0-\x7f]+", "", sample.decode(errors="replace"))
+    garbles = 2 * letters.count("\ufffd") <= len(letters)
+    return "utf-8" if guess["confidence"] < _LEAST_CONFIDENCE or garbles else encoding
+
+
+def _sample(file: IO[bytes]) -> bytes:
+    """The first lines that are not plain ASCII, wherever they are. The other lines would only blur the guess."""
+    file.seek(0)
+    sample = b""
+    while len(sample) < _BLOCK and (block := file.read(_BLOCK) + file.readline(_BLOCK)):
+        if b"\0" in block:
+            sample += block
+        elif not block.isascii():
+            sample += b"".join(line for line in block.splitlines(keepends=True) if not line.isascii())
+    return sample
 
 
 def _not_text(name: str) -> InputError:

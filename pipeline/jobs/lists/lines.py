@@ -5,10 +5,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
+from pipeline.core.text import tidy
 from pipeline.jobs.lists import limits
 from pipeline.jobs.lists.columns import TEXT_COLUMN
 from pipeline.jobs.lists.table import HEAD_ROWS, Request, Table, asks, heading_index
-from pipeline.jobs.lists.values import tidy
 
 # `#1 song?`, `#MeToo` and `# of moons?` are questions.
 COMMENT = re.compile(r"\s*(?:#+(?:$|\s(?!of\b))|```\w*\s*$)")

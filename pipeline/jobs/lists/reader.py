@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from pipeline.core.errors import InputError
+from pipeline.core.text import counted, tidy
 from pipeline.jobs.lists import limits
 from pipeline.jobs.lists.columns import TEXT_COLUMN, find, fold, listing, question_column
 from pipeline.jobs.lists.decoding import open_text, survey
 from pipeline.jobs.lists.delimited import read_text
 from pipeline.jobs.lists.table import Request, Table, asks
 from pipeline.jobs.lists.template import Template
-from pipeline.jobs.lists.values import as_text, plain, tidy
+from pipeline.jobs.lists.values import as_text, plain
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DOCUMENT_MARKS = (b"%PDF-", b"{\\rtf", b"<?xml", b"<!doctype html", b"<html")
@@ -40,40 +41,61 @@ class Row(NamedTuple):
 class QuestionList:
     """A list's rows, streamed, as often as it is iterated. The attributes are valid once iteration has begun."""
 
-    def __init__(self, path: Path, request: Request, encoding: str | None, sheet: str | None) -> None:
+    def __init__(self, source: Any, request: Request, encoding: str | None, sheet: str | None) -> None:
         self.name = request.name
         self.question_column: str | None = None
         self.id_column: str | None = None
         self.skipped = 0
         self.first_skipped: int | None = None
+        # The template's columns that were empty in some skipped row.
+        self._holes: dict[str, None] = {}
+        self._places: list[str] = []
         # What Row.line counts: "line", "row" (a sheet, Parquet) or "entry" (a JSON array).
         self.unit = "line"
         # How a text file was decoded. Any but a `utf-` one is a guess, unless the user gave it.
         self.encoding: str | None = None
-        self._path, self._request, self._encoding, self._sheet = path, request, encoding, sheet
+        self._source, self._request, self._encoding, self._sheet = source, request, encoding, sheet
         self._copy: IO[bytes] | None = None
 
     def __iter__(self) -> Iterator[Row]:
         self.skipped, self.first_skipped = 0, None
+        if not isinstance(self._source, Path):
+            from pipeline.jobs.lists.arrow import read_arrow
+
+            yield from self._rows(read_arrow(self._source, self.name))
+            return
         try:
             with ExitStack() as stack:
                 yield from self._rows(self._table(stack.enter_context(self._open()), stack))
         except OSError as error:
             raise InputError(f"Cannot read {self.name}: {error.strerror or error}. Check the path.") from error
 
+    def notes(self) -> Iterator[str]:
+        """What the user should know about how the list was read."""
+        if self.skipped:
+            cause = f"an empty {self._hole_names()}" if self._holes else "no question"
+            where = f"the first is {self.unit} {self.first_skipped}"
+            yield f"{self.name}: left out {counted(self.skipped, 'row')} with {cause} ({where})."
+        if self.encoding and not self.encoding.startswith("utf-") and not self._encoding:
+            yield f"{self.name} was read as {self.encoding}. If that is wrong, use --encoding."
+
+    def _hole_names(self) -> str:
+        return " or ".join(map(repr, self._holes))
+
     def _open(self) -> IO[bytes]:
+        path: Path = self._source
         if self._copy is None:
-            if self._path == Path("-"):
+            if path == Path("-"):
                 if sys.stdin is None or sys.stdin.isatty():
                     raise InputError("Nothing is piped to standard input. Pipe a list in, or name a file.")
                 self._copy = self._keep(sys.stdin.buffer)
-            elif self._path.is_dir():
+            elif path.is_dir():
                 raise InputError(f"{self.name} is a folder. Name the file in it that holds the questions.")
-            elif self._path.is_fifo():
-                with self._path.open("rb") as pipe:
+            elif path.is_fifo():
+                with path.open("rb") as pipe:
                     self._copy = self._keep(pipe)
             else:
-                return self._path.open("rb")
+                return path.open("rb")
         return os.fdopen(os.dup(self._copy.fileno()), "rb")
 
     def _keep(self, pipe: IO[bytes]) -> IO[bytes]:
@@ -95,7 +117,7 @@ class QuestionList:
         if self._sheet is not None:
             raise InputError(f"{self.name} is not a workbook, so it has no sheets. Leave out --sheet.")
         if start.startswith(b"PAR1\x15"):
-            from pipeline.jobs.lists.parquet import read_parquet
+            from pipeline.jobs.lists.arrow import read_parquet
 
             return read_parquet(file, self.name)
         if start.startswith(_DOCUMENT_MARKS[:2]) or start.lower().startswith(_DOCUMENT_MARKS[2:]):
@@ -110,7 +132,7 @@ class QuestionList:
         longest = survey(text, self.name)
         opening = text.read(limits.MAX_QUESTION)
         text.seek(0)
-        suffix = self._path.suffix.lower()
+        suffix = self._source.suffix.lower()
         if suffix in (".json", ".jsonl", ".ndjson") or OPENING.match(opening):
             return read_json(text, self._request)
         if longest > limits.MAX_LINE:
@@ -133,10 +155,12 @@ class QuestionList:
         if column is not None and not means_question:
             raise InputError("--column has no effect unless --template uses {question}. Leave one of them out.")
         if not means_question or (column is None and find(TEXT_COLUMN, names)):
-            return template.bind(template.columns(names, self.name))
-        own = chosen()
-        found = template.columns([*names, TEXT_COLUMN], self.name)
-        return template.bind([own if fold(name) == TEXT_COLUMN else name for name in found])
+            self._places = template.columns(names, self.name)
+        else:
+            own = chosen()
+            found = template.columns([*names, TEXT_COLUMN], self.name)
+            self._places = [own if fold(name) == TEXT_COLUMN else name for name in found]
+        return template.bind(self._places)
 
     def _rows(self, table: Table) -> Iterator[Row]:
         if not table.names:
@@ -144,7 +168,7 @@ class QuestionList:
         render = self._renderer(table)
         key, id_key = self.question_column or "", self.id_column or "id"
         heading = render({name: name for name in table.names}) if render else key
-        heading, longest, new = tidy(heading), limits.MAX_QUESTION, tuple.__new__
+        heading, longest = tidy(heading), limits.MAX_QUESTION
         found = False
         for line, cells in table.records:
             value = render(cells) if render else cells.get(key)
@@ -153,6 +177,7 @@ class QuestionList:
                 if any(tidy(as_text(cell)) for cell in cells.values()):
                     self.skipped += 1
                     self.first_skipped = self.first_skipped or line
+                    self._holes |= {name: None for name in self._places if not as_text(cells.get(name)).strip()}
                 continue
             if question == heading and _repeats_header(cells):
                 continue
@@ -167,7 +192,7 @@ class QuestionList:
             if not found:
                 self._refuse_numbering(question, cells)
                 found = True
-            yield new(Row, (line, own_id, question, cells))
+            yield Row(line, own_id, question, cells)
         if not found:
             raise self._empty()
 
@@ -190,9 +215,9 @@ class QuestionList:
 
     def _empty(self) -> InputError:
         if self.skipped:
-            where = f"column {self.question_column!r} is" if self.question_column else "a column of the template is"
+            where = self._hole_names() or repr(self.question_column)
             return InputError(
-                f"{self.name} has no questions: {where} empty in every row. Check --column or --template."
+                f"{self.name} has no questions: column {where} is empty in every row. Check --column or --template."
             )
         return InputError(f"{self.name} has no questions. Put one on each line or row.")
 
@@ -203,14 +228,16 @@ def _repeats_header(cells: dict[str, Any]) -> bool:
 
 
 def read_list(
-    path: Path,
+    source: Any,
     *,
     column: str | None = None,
     template: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> QuestionList:
-    """The list at `path` (`-` is standard input). Iterating it raises InputError for whatever is wrong with it."""
-    name = "Standard input" if path == Path("-") else plain(str(path))
+    """The list at a Path (`-` is standard input), or in an Arrow table. Iterating it may raise InputError."""
+    name = "The table"
+    if isinstance(source, Path):
+        name = "Standard input" if source == Path("-") else plain(str(source))
     request = Request(name, column, None if template is None else Template(plain(template)))
-    return QuestionList(path, request, encoding, sheet)
+    return QuestionList(source, request, encoding, sheet)

@@ -1,27 +1,15 @@
-"""Cell values from any format become JSON-encodable, and equal questions become equal text."""
+"""Cell values from any format become JSON-encodable, and can be written as text."""
 
 import base64
 import datetime
 import json
 import math
 import re
-import unicodedata
 from typing import Any
 
+from pipeline.core.text import tidy as tidy
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
-# Zero-width marks come with pasted text and joined files; Ctrl-Z ends files that `copy` wrote.
-_INVISIBLE = "\ufeff\u200b\u200e\u200f\u2060\x1a"
-
-
-def tidy(text: str) -> str:
-    """Stripped, NFC, with \\n line ends, ordinary spaces for no-break ones, and no NUL."""
-    if text.isascii() and text.isprintable():
-        return text.strip()
-    if "\r" in text or "\0" in text:
-        text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
-    while (stripped := text.strip().strip(_INVISIBLE)) != text:
-        text = stripped
-    return unicodedata.normalize("NFC", text.replace("\xa0", " "))
 
 
 def as_text(value: Any) -> str:

@@ -16,9 +16,9 @@ import msgspec
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Engine
-from pipeline.core.text import defused
+from pipeline.core.text import defused, tidy
 from pipeline.jobs.lists.columns import fold
-from pipeline.jobs.lists.values import as_text, tidy
+from pipeline.jobs.lists.values import as_text
 from pipeline.outputs.views import add_views
 from pipeline.store.layout import Store, at_home, sync
 from pipeline.store.summary import Summary
