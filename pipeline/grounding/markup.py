@@ -1,6 +1,7 @@
 """The patterns of links and citation markers, and text without them.
 
 No pattern here has a capturing group, so each can be part of a larger one, and each takes time linear in the text.
+CITATION also runs inside DuckDB, so it and its parts keep to the syntax that RE2 shares with Python.
 """
 
 import re
@@ -8,7 +9,7 @@ import unicodedata
 from collections.abc import Iterator
 
 ADDRESS = r"https?://(?:[^()\s]|\([^()\s]*\)){1,4000}+"
-_TARGET = r"\((?:[^()\s]|\([^()\s]*\)){0,4000}+(?: \"[^\"\n]{0,300}\")?\)"
+_TARGET = r"\((?:[^()\s]|\([^()\s]*\))*(?: \"[^\"\n]*\")?\)"
 LINK = rf"\[[^\[\]\n]*\]{_TARGET}"
 # Markers inside code are part of the code.
 CODE = (
@@ -17,11 +18,12 @@ CODE = (
 )
 # Positions in a numbered list of sources: [1], [1, 2], [^1], Perplexity's [web:1] and Qwen's [ref_1].
 _NUMBER = r"(?:\^|web: ?|ref_)?[1-9]\d{0,2}"
-NUMBERS = rf"\[{_NUMBER}(?:, ?{_NUMBER})*+\]"
+NUMBERS = rf"\[{_NUMBER}(?:, ?{_NUMBER})*\]"
 # A provider's own reference to something that the response does not hold. An answer may be cut off inside one.
+# OpenAI's stand between two private-use characters.
 OWN_MARK = (
-    r"\[(?:cite|citation):(?: ?\d[^\[\]\n]{0,80})?(?:\]| ?\Z)|\[cite_(?:start|end)\]"
-    r"|\ue200(?!entity\ue202\[)[^\ue200\ue201]{0,2000}+(?:\ue201|\Z)|(?:file)?cite(?:turn\d+[a-z]+\d+)++"
+    r"\[(?:cite|citation):(?: ?\d[^\[\]\n]*\]|[\d, ]*$)|\[cite_(?:start|end)\]|(?:file)?cite(?:turn\d+[a-z]+\d+)+"
+    "|\ue200(?:[a-df-z]|entity_)(?:[^\ue200\ue201]*\ue201|[^\ue200\ue201 ]*$)"
     r"|【(?:\d{1,3}(?::\d{1,3})?†[^【】\n]*|turn\d+[a-z]+\d+)】|:contentReference\[oaicite:\d+\]\{index=\d+\}"
     r"|<grok:render [^<>]*>\s*(?:<argument [^<>]*>[^<>]*</argument>\s*)*</grok:render>"
 )
@@ -31,7 +33,7 @@ _WRAPPING = (
     r"|<cite index=\"[\d, -]*\">|</cite>"
 )
 CITATION = (
-    rf"[(（]{LINK}(?:[,;]? ?{LINK})*+[)）]"
+    rf"[(（]{LINK}(?:[,;]? ?{LINK})*[)）]"
     rf"|\[(?:\[\d{{1,3}}\]|\d{{1,3}}|[\w.-]+\.[a-z]{{2,}}|[Ss]ource)\]{_TARGET}"
     rf"|{OWN_MARK}|{NUMBERS}|【\d{{1,3}}(?::[^【】\n]*)?】"
 )

@@ -29,6 +29,9 @@ class Ask(Struct, frozen=True):
 class Login(Protocol):
     """Credentials that expire, in place of a key."""
 
+    headers: dict[str, str]
+    """What each request carries beside the token."""
+
     async def token(self, refused: str | None = None) -> str:
         """A valid token, other than the one that was just `refused`. Raises LoginError if there is none."""
 
@@ -76,6 +79,10 @@ class Provider(ABC):
 
     def classify(self, status: int, headers: Mapping[str, str], body: bytes) -> Fault:
         return classify(status, headers, body)
+
+    def deadline(self, engine: Engine) -> float:
+        """Seconds to wait for an answer by default. A request that is given up may be billed all the same."""
+        return 900 if engine.service_tier == "flex" else 120
 
     def always_searches(self, engine: Engine) -> bool:
         """Whether the model cannot be asked without search, and so has no fallback."""

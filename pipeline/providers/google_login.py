@@ -10,6 +10,7 @@ from google.auth.transport.requests import Request
 
 from pipeline.core.errors import InputError
 from pipeline.core.text import one_line
+from pipeline.core.trust import system_certificates
 from pipeline.providers.base import LoginError
 from pipeline.providers.faults import LOGIN_CURE, fault
 
@@ -20,10 +21,14 @@ _TIMEOUT = 30
 class GoogleLogin:
     def __init__(self) -> None:
         try:
-            self._credentials: Any = google.auth.default(scopes=_SCOPES)[0]
+            with system_certificates():
+                self._credentials: Any = google.auth.default(scopes=_SCOPES)[0]
         except (GoogleAuthError, OSError, ValueError, AttributeError) as error:
             reason = one_line(str(error.args[0] if isinstance(error, GoogleAuthError) else error), 300)
             raise InputError(f"Vertex AI has no usable credentials: {reason} {LOGIN_CURE}") from error
+        # A person's login belongs to no project, so it names the one whose quota its requests use.
+        project = self._credentials.quota_project_id
+        self.headers = {"x-goog-user-project": project} if project else {}
         self._refresh: asyncio.Future[str] | None = None
 
     async def token(self, refused: str | None = None) -> str:
@@ -36,7 +41,8 @@ class GoogleLogin:
 
     def _fetch(self) -> str:
         try:
-            self._credentials.refresh(partial(Request(), timeout=_TIMEOUT))
+            with system_certificates():
+                self._credentials.refresh(partial(Request(), timeout=_TIMEOUT))
         except (GoogleAuthError, OSError, ValueError) as error:
             passing = isinstance(error, TransportError) or isinstance(error.__cause__, TransportError)
             kind = "network" if passing or getattr(error, "retryable", False) else "login"

@@ -8,7 +8,6 @@ from pipeline.core.readings import Task
 from pipeline.core.settings import Engine, RunInfo
 from pipeline.providers import prompts, provider
 from pipeline.providers.base import Ask
-from pipeline.providers.extras import as_reader
 
 _MARK = "\x00prompt\x00"
 _ENCODED_MARK = msgspec.json.encode(_MARK)
@@ -22,12 +21,11 @@ def template(
     return _encoded(engine, Ask(_MARK, instruction, search, window))
 
 
-def reading_template(engine: Engine, task: Task, inherited: bool = True) -> bytes:
-    """`inherited` is false where the engine's settings were written for the reader, so that all of them apply."""
+def reading_template(engine: Engine, task: Task) -> bytes:
     # Some gateways accept a schema and ignore it, so the instruction states it too.
     schema = msgspec.json.encode(task.schema).decode()
     instruction = f"{task.instruction}\n\nReply with one JSON object that follows this schema:\n{schema}"
-    return _encoded(as_reader(engine) if inherited else engine, Ask(_MARK, instruction, False, schema=task.schema))
+    return _encoded(engine, Ask(_MARK, instruction, False, schema=task.schema))
 
 
 def _encoded(engine: Engine, ask: Ask) -> bytes:

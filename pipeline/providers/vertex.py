@@ -25,6 +25,8 @@ class Vertex(Gemini):
             raise InputError(f"{engine.label}: location {location!r} is not global, us, eu or a region (europe-west4).")
         if not project and location != "global":
             raise InputError(f"{engine.label}: `location` needs `project`. Express mode, with a key, has neither.")
+        if engine.service_tier == "flex" and location != "global":
+            raise InputError(f"{engine.label}: flex is served only at `global`. Remove `location` or `service_tier`.")
         base = (engine.base_url or f"https://{_host(location)}").rstrip("/")
         if not re.search(r"(?<!/)/v1(beta1)?$", base):
             base = re.sub(r"(?<!/)/v1beta$", "", base) + "/v1"
@@ -45,6 +47,10 @@ class Vertex(Gemini):
 
     def search_tool(self, engine: Engine, ask: Ask) -> dict[str, Any]:
         return {"excludeDomains": engine.exclude_domains} if engine.exclude_domains else {}
+
+    def deadline(self, engine: Engine) -> float:
+        # Vertex holds a flex request for up to 20 minutes, and its own refusal should arrive before we give up.
+        return 21 * 60 if engine.service_tier == "flex" else super().deadline(engine)
 
     def login(self, engine: Engine) -> Login | None:
         if not _logs_in(engine):
