@@ -22,16 +22,13 @@ from pytest import approx
 from pipeline.core.settings import Job, RunInfo
 from pipeline.outputs.views import add_views, definitions, script
 from pipeline.store.layout import Store
+from pipeline.store.parquet import schema
 from pipeline.store.query import open_tables
 from pipeline.store.summary import Summary, count_statuses
 from pipeline.store.tables import TABLES
 
 DOCS = Path(__file__).parent.parent / "docs"
 VIEWS = [name for name, sql in definitions().items() if " VIEW " in sql]
-TYPES = {
-    **{"VARCHAR": pa.string(), "INTEGER": pa.int32(), "BIGINT": pa.int64(), "DOUBLE": pa.float64()},
-    **{"BOOLEAN": pa.bool_(), "DATE": pa.date32(), "TIMESTAMPTZ": pa.timestamp("us", "UTC")},
-}
 
 
 def answer(row, domains=(), spans=None, queries=(), **columns):
@@ -71,8 +68,7 @@ def publish(path, answers, day=1, job="news", simulated=False, **job_settings):
     for name, rows in tables.items():
         folder = store.table(name, run["run_id"])
         folder.mkdir(parents=True, exist_ok=True)
-        schema = pa.schema({column: TYPES[kind] for column, kind in TABLES[name].items()})
-        pq.write_table(pa.Table.from_pylist(rows, schema), folder / "part-00000.parquet")
+        pq.write_table(pa.Table.from_pylist(rows, schema(name)), folder / "part-00000.parquet")
     tallies = [(row["status"], None, 1) for row in answers if row["listed"] and not row["candidate_index"]]
     info = RunInfo(**run, timezone="UTC", settings=Job(**job_settings))
     summary = Summary(info, simulated, *count_statuses(tallies), {})
@@ -133,7 +129,7 @@ def test_domain_share(paper):
 def test_run_coverage(paper):
     (row,) = table(paper, "SELECT * EXCLUDE (run_date) FROM run_coverage")
     assert row == approx(
-        {"run_id": "news-1", "provider": "gemini", "model": "m", "items": 9, "answered": 5}
+        {"run_id": "news-1", "provider": "gemini", "model": "m", "items": 9, "answered": 5, "quiet": 0}
         | {"grounded": 3, "ungrounded": 1, "fallback": 1, "blocked": 1, "failed": 2, "pending": 1}
         | {"grounded_rate": 3 / 5, "sources": 8, "unknown_sources": 1, "domains": 3}
         | {"hhi": (9 + 4 + 1) / 36, "gini": 2 * (1 + 2 + 1) / (2 * 3 * 6)}
@@ -169,6 +165,18 @@ def test_a_view_leaves_out_unlisted_items_and_has_plain_types(paper, view):
     rows = paper.sql(f"FROM {view}")
     assert "unlisted" not in str(rows.fetchall()).lower()
     assert not re.search("HUGEINT|DECIMAL", str(rows.types))
+
+
+def test_a_quiet_night_is_not_a_weak_question(tmp_path):
+    quiet = {"answer": "Nothing new.", "quiet": True}
+    rows = [answer(0, **quiet), answer(1, ["a.com"], **quiet), answer(2), answer(3, **quiet), answer(3, repeat=1)]
+    publish(tmp_path, rows)
+    connection = connect(tmp_path)
+    assert connection.sql("SELECT question_id, quiet FROM weak_questions ORDER BY 1").fetchall() == [
+        ("q2", 0),
+        ("q3", 1),
+    ]
+    assert connection.sql("SELECT answered, quiet FROM run_coverage").fetchall() == [(5, 3)]
 
 
 def test_candidates_are_answers_of_one_item(tmp_path):

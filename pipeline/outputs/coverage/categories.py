@@ -5,10 +5,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.core.errors import InputError
+from pipeline.core.text import tidy
 from pipeline.grounding.sources import locate
 from pipeline.jobs.lists import read_list
 from pipeline.jobs.lists.columns import find, listing
-from pipeline.jobs.lists.values import as_text, tidy
+from pipeline.jobs.lists.values import as_text
 
 OTHER = "Uncategorised"
 

@@ -25,6 +25,7 @@ SELECT
     arg_min_null(error_kind, place) AS error_kind,
     arg_min_null(error, place) AS error,
     max(attempt_count) AS attempt_count,
-    any_value(cost_usd) FILTER (candidate_index = 0) AS cost_usd
+    any_value(cost_usd) FILTER (candidate_index = 0) AS cost_usd,
+    bool_and(quiet IS TRUE) AS quiet
 FROM ranked
 GROUP BY run_id, provider, model, item_id;

@@ -14,6 +14,7 @@ WITH counts AS (
         count(*) FILTER (status = 'failed') AS failed,
         count(*) FILTER (status = 'pending') AS pending,
         count(*) FILTER (answered) AS answered,
+        count(*) FILTER (quiet) AS quiet,
         count(*) FILTER (cost_usd IS NULL AND attempt_count > 0) AS unpriced,
         sum(cost_usd) AS known_cost_usd
     FROM items
@@ -75,7 +76,8 @@ SELECT
     spans.sourced_chars / spans.answer_chars AS span_coverage,
     CASE WHEN unpriced = 0 THEN coalesce(known_cost_usd, 0) END AS cost_usd,
     known_cost_usd,
-    unpriced
+    unpriced,
+    quiet
 FROM counts
 LEFT JOIN found USING (run_id, provider, model)
 LEFT JOIN spread USING (run_id, provider, model)
