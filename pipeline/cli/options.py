@@ -34,7 +34,8 @@ questions = _group(
     _option("--replace", None, "Go on even if most of the run's answers leave its plan."),
     _option("--dry-run", None, "Print the prompts and an estimate. Send and store nothing."),
     _option("--daily", None, "A new run each day, which asks for what is new."),
-    _option("--date", "YYYY-MM-DD", "The day of a daily run. Implies --daily."),
+    _option("--every", "week|month", "A new run each week or month, which asks the questions as they are."),
+    _option("--date", "YYYY-MM-DD", "The day of a daily run, or with --every a day in the period."),
     _option("--timezone", "Z", "The zone whose date counts, such as Asia/Tokyo. Default: local."),
     _option("--lookback-hours", "H", "How far back a daily run looks, at least. Default: 25.", type=float),
     _option("--no-news", None, "A daily run asks its questions as they are, with no window and no earlier claims."),
@@ -61,7 +62,7 @@ endpoint = _group(
     _option("--project", "P", "The Vertex project."),
     _option("--location", "L", "The Vertex location."),
     _option("--service-tier", "standard|flex|priority", "The service tier."),
-    _option("--timeout", "S", "Deadline of one request. Default: 120, or 900 for flex.", type=float),
+    _option("--timeout", "S", "Deadline of one request. Default: 300, and 600 on later tries.", type=float),
 )
 
 sending = _group(
@@ -70,9 +71,9 @@ sending = _group(
     _option("--max-attempts", "N", "Tries with search for each item. Default: 4.", type=int),
     _option("--no-fallback", None, "Never ask without search."),
     _option("--budget", "USD", "Most that the run may spend, over all its invocations. Default: 25.", type=float),
-    _option("--wait-for-quota", None, "Sleep until a daily quota resets, in place of stopping."),
-    _option("--max-wait", "S", "Stop when throttling allows no progress this long. Default: 900.", type=float),
-    _option("--outage-wait", "S", "Stop when the service is down this long. Default: 60.", type=float),
+    _option("--wait-for-quota", None, "Sleep until a daily quota or search is back, in place of giving up."),
+    _option("--max-wait", "S", "Longest wait for a throttled or overloaded service. Default: 900.", type=float),
+    _option("--outage-wait", "S", "Stop when the service is down this long. Default: 900.", type=float),
     _option("--allow-ungrounded", None, "Go on even if the first 50 answers show no search."),
     _option("--quiet", None, "Print nothing unless something went wrong."),
 )

@@ -152,7 +152,7 @@ class Job(ModelSettings, kw_only=True):
     budget: Dollars = 25
     wait_for_quota: bool = False
     max_wait: Seconds = 900
-    outage_wait: Annotated[float, Meta(ge=30, le=86_400)] = 60
+    outage_wait: Annotated[float, Meta(ge=30, le=86_400)] = 900
     allow_ungrounded: bool = False
     prices: dict[str, Price] = {}
 

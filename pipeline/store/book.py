@@ -13,7 +13,8 @@ from msgspec import Struct
 from pipeline.core.readings import Finding, Mark, Reading, Story
 from pipeline.core.records import Candidate
 from pipeline.store import readings
-from pipeline.store.ledger import Ledger, read_answer
+from pipeline.store.ledger import Ledger
+from pipeline.store.replies import read_answer
 
 M = TypeVar("M", bound=Mark)
 
@@ -99,8 +100,14 @@ class Book:
             "UPDATE readings SET status = 'pending' WHERE task = ? AND current AND status = 'failed'", (task,)
         )
 
-    def count(self, task: str, status: str) -> int:
-        query = "SELECT count(*) FROM readings WHERE task = ? AND current AND status = ?"
+    def retire_unfinished(self, task: str) -> None:
+        """Deletes the readings that brought no reply, so that a run with no reader has none missing."""
+        unfinished = "SELECT id FROM readings WHERE task = ? AND status != 'done'"
+        self._db.execute(f"DELETE FROM reading_texts WHERE id IN ({unfinished})", (task,))
+        self._db.execute(f"DELETE FROM readings WHERE id IN ({unfinished})", (task,))
+
+    def count(self, task: str, status: str | None = None) -> int:
+        query = "SELECT count(*) FROM readings WHERE task = ? AND current AND status = coalesce(?, status)"
         return int(self.ledger.one(query, task, status))
 
     def pending(self, task: str, after: int) -> list[Reading]:
