@@ -1,8 +1,9 @@
 """Results as plain text for a terminal. Whoever prints it passes it through `text.printable`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from pipeline.core.text import counted, dollars, one_line
 from pipeline.outputs.table import table
@@ -14,11 +15,15 @@ if TYPE_CHECKING:
 
 def outcome(summary: Summary) -> str:
     counts = ", ".join(f"{number:,} {status}" for status, number in summary.counts.items() if number)
-    cost = dollars(summary.cost_usd)
-    if summary.cost_usd is None:
-        cost += f" (counted as {dollars(summary.charged_usd)} for the budget)"
     label = " (SIMULATED)" if summary.simulated else ""
-    return f"{summary.run_id}{label}: {counts}. {counted(summary.attempts, 'request')}, cost {cost}."
+    return f"{summary.run_id}{label}: {counts}. {counted(summary.attempts, 'request')}, cost {cost(summary)}."
+
+
+def cost(summary: Summary) -> str:
+    if summary.cost_usd is None:
+        return f"unknown (counted as {dollars(summary.charged_usd)} for the budget)"
+    more = summary.maybe_billed_usd
+    return dollars(summary.cost_usd) + (f", and about {dollars(more)} more may have been billed" if more else "")
 
 
 def details(summary: Summary) -> list[str]:
@@ -26,7 +31,16 @@ def details(summary: Summary) -> list[str]:
     if answered := sum(summary.counts[status] for status in ("grounded", "ungrounded", "fallback")):
         lines.append(f"Grounded rate: {summary.counts['grounded'] / answered:.0%} of {counted(answered, 'answer')}.")
     if summary.causes:
-        lines.append(f"Causes: {', '.join(f'{number:,} {kind}' for kind, number in summary.causes.items())}.")
+        lines.append(f"Causes: {_tally(summary.causes)}.")
+    if late := summary.causes.get("timeout"):
+        lines.append(f"{counted(late, 'item')} ran past the deadline. A longer --timeout may help.")
+    for task, counts in summary.readings.items():
+        if set(counts) != {"done"}:
+            lines.append(f"Readings ({task}): {_tally(counts)}.")
+    if summary.findings:
+        grades = ("sourced", "doubtful", "missing")
+        rows = ((name, *(counts.get(grade, 0) for grade in grades)) for name, counts in summary.findings.items())
+        lines += table(["finding", *grades], rows)
     if summary.charged_usd > budget:
         lines.append(f"That is {dollars(summary.charged_usd - budget)} over the budget of {dollars(budget)}.")
     if summary.running:
@@ -34,6 +48,18 @@ def details(summary: Summary) -> list[str]:
     elif summary.info.stopped:
         lines.append(f"Stopped early. {summary.info.stopped}")
     return lines
+
+
+def _tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number:,} {name}" for name, number in counts.items())
+
+
+def nothing_to_ask(summary: Summary) -> str:
+    if not (summary.answered_from and summary.answered_until):
+        return "Nothing to ask."
+    zone = ZoneInfo(summary.info.timezone)
+    days = dict.fromkeys(str(at.astimezone(zone).date()) for at in (summary.answered_from, summary.answered_until))
+    return f"Nothing to ask: the answers date from {' to '.join(days)}."
 
 
 def runs_table(summaries: Sequence[Summary]) -> Iterator[str]:
@@ -44,7 +70,7 @@ def runs_table(summaries: Sequence[Summary]) -> Iterator[str]:
         (
             each.run_id,
             *each.counts.values(),
-            dollars(each.cost_usd),
+            dollars(each.cost_usd) + (f" (+{dollars(each.maybe_billed_usd)}?)" if each.maybe_billed_usd else ""),
             "running" if each.running else ", ".join(each.causes),
         )
         for each in summaries

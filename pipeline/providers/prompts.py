@@ -10,6 +10,8 @@ from pipeline.core.settings import Engine, RunInfo, Wanted
 # Asked to tell an outage from a bad item. The first needs one search; the second costs a few tokens.
 SEARCH_PROBE = "Search the web once and give one of today's headlines, in one line."
 PLAIN_PROBE = "Reply with the word OK."
+# How the instruction begins to list the names under [extract].
+COVER = "Cover each of these points"
 
 _RECENT_CHARS = 2400
 
@@ -39,7 +41,8 @@ def instruction(engine: Engine, run: RunInfo, search: bool, window_start: dateti
     if wanted := run.settings.wanted():
         facts = "; ".join(_described(name, each) for name, each in wanted.items())
         lines.append(
-            "Cover each of these points in a plain sentence of its own, with exact names, figures and dates, "
+            # Models cite a line's last sentence more often than the others, so each point gets a line.
+            f"{COVER} in a list item of its own, as one plain sentence with exact names, figures and dates, "
             f"and say so where one cannot be found: {facts}."
         )
     if engine.language:
