@@ -179,13 +179,20 @@ def governs(title: str, statement: str) -> bool:
     return is_name or not stands_alone(statement)
 
 
+def statement_of(text: str) -> str:
+    """A claim's plain words, without its label and its full stop."""
+    return " ".join(plain(split_label(text)[1]).rstrip(".。 ").split()).replace(" ,", ",")
+
+
 def wording(text: str, context: str) -> str:
     """Equal for two claims with the same words in the same context, whatever their links, emphasis and labels."""
     lines = []
     for line in (*context.splitlines(), text):
-        label, rest = split_label(line)
-        statement = plain(rest)
-        if label and governs(label, statement):
-            statement = f"{plain(label)}: {statement}"
-        lines.append(" ".join(statement.rstrip(".。 ").split()).replace(" ,", ","))
+        label, statement = split_label(line)[0], statement_of(line)
+        lines.append(f"{plain(label)}: {statement}" if label and governs(label, statement) else statement)
     return "\n".join(lines)
+
+
+def needs_question(text: str, context: str) -> bool:
+    """Whether only the question may say what the claim is about, as with "Shares rose 3%." and nothing above it."""
+    return not any(stands_alone(statement_of(line)) for line in (text, *context.splitlines()))

@@ -1,0 +1,99 @@
+"""Finding what was told before a claim: the same words, which need no reader, or the claims to offer to one."""
+
+from array import array
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import chain, islice, zip_longest
+from typing import Self
+
+from pipeline.grounding.context import needs_question, statement_of, wording
+from pipeline.grounding.markup import plain
+from pipeline.grounding.times import same_time
+from pipeline.readings.history import History, Past
+from pipeline.readings.nearest import Index
+from pipeline.readings.told import Origin, Told
+from pipeline.store.book import Book
+
+# For each claim, this many of the nearest from earlier nights, and from tonight's other questions.
+_FROM_THE_WEEK = 5
+_FROM_TONIGHT = 2
+# The characters of earlier claims in one reading. Each claim's nearest goes in before any claim's second.
+_ROOM = 16_000
+
+
+class Earlier:
+    """The job's past week, and as many of tonight's answers as have been added. Nothing is read until it is needed."""
+
+    def __init__(self, book: Book) -> None:
+        self._book = book
+        self._today = book.run.run_date
+        self._numbers = array("I")
+        # For each indexed claim of tonight, its question. Those of the week come first, and have None.
+        self._questions: list[str | None] = []
+        self._added: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if "history" in vars(self):
+            self.history.close()
+
+    @cached_property
+    def history(self) -> History:
+        return History(self._book.ledger.store, self._book.run)
+
+    @cached_property
+    def _asked(self) -> set[str]:
+        return self._book.questions()
+
+    @cached_property
+    def _index(self) -> Index:
+        index = Index()
+        for number, text in self.history.distinct():
+            index.add(plain(text))
+            self._numbers.append(number)
+            self._questions.append(None)
+        return index
+
+    def same_words(self, question: str, text: str, context: str) -> Origin | None:
+        """The story of an earlier night's claim that has these words and this context, and speaks of the same time."""
+        words = wording(text, context)
+        for past in self.history.stating(statement_of(text), question):
+            if past.day == self._today or wording(past.text, past.context) != words:
+                continue
+            # A question that is no longer asked may have been reworded into this one.
+            elsewhere = past.question != question and past.question in self._asked
+            if same_time(words, past.day, self._today) and not (elsewhere and needs_question(text, context)):
+                return self.history.origin(past)
+        return None
+
+    def add(self, question: str, claims: Sequence[Told]) -> None:
+        """Makes an answer of tonight available to the questions after it."""
+        night = self._today.toordinal()
+        for claim in claims:
+            if claim.words not in self._added and not claim.before:
+                self._added.add(claim.words)
+                self._index.add(plain(claim.text))
+                past = Past(night, question, "", claim.text, claim.context, True, night, claim.words)
+                self._numbers.append(self.history.add(past))
+                self._questions.append(question)
+
+    def offer(self, question: str, claims: Sequence[Told]) -> list[Past]:
+        """The earlier claims that these may repeat, oldest first."""
+        chosen: dict[int, Past] = {}
+        room = _ROOM
+        for number in chain.from_iterable(zip_longest(*(self._nearest(question, claim) for claim in claims))):
+            if number is not None and number not in chosen:
+                past = self.history.claim(number)
+                if (size := len(plain(past.text))) <= room:
+                    chosen[number] = past
+                    room -= size
+        return [chosen[number] for number in sorted(chosen)]
+
+    def _nearest(self, question: str, claim: Told) -> list[int]:
+        found = self._index.nearest(plain(claim.text))
+        week = islice((each for each in found if self._questions[each] is None), _FROM_THE_WEEK)
+        # Most of tonight's claims are about other things, so one is offered only if it is among the nearest of all.
+        tonight = (each for each in found[: 2 * _FROM_THE_WEEK] if self._questions[each] not in (None, question))
+        return [self._numbers[each] for each in sorted([*week, *islice(tonight, _FROM_TONIGHT)], key=found.index)]

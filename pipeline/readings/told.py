@@ -1,0 +1,50 @@
+"""What a news run's ledger keeps of each claim. With the readings, it is all that deciding the night needs.
+
+Whatever comes from other nights is copied in once, so purging one of them changes nothing here.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from datetime import date
+
+from msgspec import Struct
+
+from pipeline.core.readings import Mark
+from pipeline.store.book import Answer, Book
+
+ANSWERED = ("grounded", "ungrounded", "fallback")
+
+
+class Origin(Struct, frozen=True, array_like=True, gc=False):
+    """The story that a claim belongs to, and the day since which it has been known."""
+
+    story_id: str
+    first_seen: date
+
+
+class Told(Mark, gc=False):
+    """A mark, with the facts from which it is decided. They never change once the answer has been marked."""
+
+    words: str = ""
+    """Equal for the same words in the same context. Empty in a mark that Citewell 0.1.0 made."""
+    cited: bool = False
+    domains: list[str] = []  # noqa: RUF012
+    before: Origin | None = None
+    """Set if an earlier night had the same words."""
+
+
+def fingerprint(*parts: object) -> str:
+    return hashlib.blake2b(repr(parts).encode(), digest_size=8).hexdigest()
+
+
+def new_story(job: str, day: date, words: str) -> Origin:
+    """A story is named after its first claim, so deciding a night again gives the same ids."""
+    return Origin(fingerprint(job, str(day), words), day)
+
+
+def marked_answers(book: Book) -> Iterator[tuple[Answer, list[Told]]]:
+    """The night's answers with their claims, in order. Those that 0.1.0 marked are left out, so they never change."""
+    for answer in book.answers(ANSWERED):
+        claims = book.marks(answer, Told)
+        if claims and claims[0].words:
+            yield answer, claims

@@ -1,0 +1,160 @@
+"""The checks on a `judge` reading. Hiding news is far worse than showing a repeat, so whatever fails one is shown."""
+
+from collections.abc import Iterator, Sequence
+from datetime import date
+from functools import lru_cache
+from typing import Literal, NamedTuple, get_args
+
+import msgspec
+from msgspec import Struct
+
+from pipeline.grounding.claims import says_nothing_new
+from pipeline.grounding.figures import dates_in, figures_in
+from pipeline.grounding.markup import plain
+from pipeline.readings.told import Origin, Told, marked_answers, new_story
+from pipeline.store.book import Answer, Book
+
+Verdict = Literal["new", "update", "repeat", "filler"]
+VERDICTS = list(get_args(Verdict))
+
+
+class Said(Struct):
+    id: int
+    verdict: Verdict
+    earlier: list[int] | None = None
+
+
+class Reply(Struct):
+    claims: list[Said]
+
+
+class Notes(Struct):
+    """What the ids of a reading stand for. A claim of tonight is named by its words, because its answer may go."""
+
+    earlier: dict[int, Origin | str]
+    today: dict[int, str]
+
+
+class _Offered(Struct):
+    id: int
+    text: str
+
+
+class _Asked(Struct):
+    earlier: list[_Offered]
+
+
+class _Named(NamedTuple):
+    """An earlier claim that the reader named."""
+
+    text: str
+    source: Origin | str
+
+
+class _Shown(NamedTuple):
+    """A claim of tonight that a later one may be folded under."""
+
+    origin: Origin
+    position: int
+    question_id: str
+    has_source: bool
+
+
+def judged(book: Book) -> Iterator[tuple[Answer, list[Told]]]:
+    """The night's marks as far as `judge` decides them: a new claim is still a story of its own."""
+    night = _Night(book.run.job, book.run.run_date)
+    for answer, claims in marked_answers(book):
+        said = _said(book, answer)
+        for claim in claims:
+            verdict, origin = night.decide(answer, claim, *(said or {}).get(claim.words, ("new", ())))
+            claim.novelty = "repeat" if verdict == "repeat" else "new"
+            claim.verdict = None if said is None else verdict
+            claim.story_id = origin.story_id if origin else None
+            claim.first_seen = origin.first_seen if origin else book.run.run_date
+        yield answer, claims
+
+
+def _said(book: Book, answer: Answer) -> dict[str, tuple[Verdict, Sequence[_Named]]] | None:
+    """The reader's word on each claim, without the ids that it was not offered. None if the answer was not read."""
+    reading = book.reading("judge", answer)
+    if reading is None or reading.reply is None:
+        return None
+    notes = msgspec.json.decode(reading.notes, type=Notes)
+    texts = {each.id: each.text for each in msgspec.json.decode(reading.prompt, type=_Asked).earlier}
+    said: dict[str, tuple[Verdict, Sequence[_Named]]] = {}
+    for each in msgspec.json.decode(reading.reply, type=Reply).claims:
+        if each.id in notes.today:
+            named = [_Named(texts[n], notes.earlier[n]) for n in dict.fromkeys(each.earlier or ()) if n in texts]
+            said.setdefault(notes.today[each.id], (each.verdict, named))
+    return said
+
+
+class _Night:
+    """Decides claims in order. One is only ever folded under a claim that was decided before it, and is still there."""
+
+    def __init__(self, job: str, today: date) -> None:
+        self._job = job
+        self._today = today
+        self._shown: dict[str, _Shown] = {}
+
+    def decide(
+        self, answer: Answer, claim: Told, verdict: Verdict, named: Sequence[_Named]
+    ) -> tuple[Verdict, Origin | None]:
+        if says_nothing_new(claim.text):
+            return "new", None
+        twin = self._shown.get(claim.words)
+        # Another model's answer to the same question is shown whole, and only shares the story.
+        told_here = twin and (twin.position == answer.position or twin.question_id != answer.question_id)
+        if claim.before:
+            verdict, origin = "repeat", claim.before
+        elif twin and told_here and (twin.has_source or not claim.cited):
+            verdict, origin = "repeat", twin.origin
+        elif verdict == "filler" and not claim.cited and not any(_figures(plain(claim.text))):
+            return "filler", None
+        else:
+            found, covering = self._still_there(claim, named if verdict in ("repeat", "update") else ())
+            if found and verdict == "repeat" and covering and figures_stand_in(plain(claim.text), covering):
+                origin = found
+            else:
+                origin = twin.origin if twin else found or new_story(self._job, self._today, claim.words)
+                verdict = "update" if origin.first_seen < self._today else "new"
+        has_source = claim.cited or (verdict == "repeat" and origin.first_seen < self._today)
+        if not twin or has_source > twin.has_source:
+            self._shown[claim.words] = _Shown(origin, answer.position, answer.question_id, has_source)
+        return verdict, origin
+
+    def _still_there(self, claim: Told, named: Sequence[_Named]) -> tuple[Origin | None, list[str]]:
+        """The story of the first named claim that has not gone, and the texts that this one may be folded under."""
+        origins, covering = [], []
+        for text, source in named:
+            if isinstance(source, Origin):
+                origins.append(source)
+                covering.append(text)
+            elif shown := self._shown.get(source):
+                origins.append(shown.origin)
+                # Folding a cited claim under an uncited one would take the only source off the page.
+                if shown.has_source or not claim.cited:
+                    covering.append(text)
+        return next(iter(origins), None), covering
+
+
+def figures_stand_in(text: str, others: Sequence[str]) -> bool:
+    """Whether every figure and date of a plain text is in one of the others, in any spelling."""
+    figures, dates = _figures(text)
+    for other in others:
+        if not (figures or dates):
+            break
+        its_figures, its_dates = _figures(other)
+        figures -= its_figures | {day[:4] for day in its_dates}
+        dates = frozenset(day for day in dates if not any(_gives(known, day) for known in its_dates))
+    return not (figures or dates)
+
+
+def _gives(known: str, day: str) -> bool:
+    """`2026-07-14` also gives `2026-07` and `--07-14`. News often leaves out the year, so `--07-14` gives it back."""
+    return known.startswith(day) or (known[-6:] == day[-6:] and "--" in (known[:2], day[:2]))
+
+
+@lru_cache(maxsize=1 << 14)
+def _figures(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    return frozenset(figures_in(text)), frozenset(dates_in(text))
