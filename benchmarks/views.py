@@ -23,7 +23,7 @@ from pipeline.store.tables import SHARD_SIZE, SHARD_TABLES, TABLES
 FIRST_DAY = datetime.datetime(2026, 1, 1, tzinfo=datetime.UTC)
 _FIRMS = ["Velora", "Nordhjul", "Løvlinje", "Velnett", "Brightwater", "Kestrel", "Orlen", "Skarvø", "Ansel", "Dunmar"]
 WATCHED = [
-    Watch(name=name, aliases=[f"{name} Group", f"{name[:3]}公司"], domains=[f"site{number + 2}.example"])
+    Watch(name=name, aliases=[f"{name} Group", f"{name[:4]}公司"], domains=[f"site{number + 2}.example"])
     for number, name in enumerate(_FIRMS)
 ]
 
