@@ -75,6 +75,7 @@ class Judge:
                 if claims is None or (reader and claims and not claims[0].words):
                     claims = self._mark(answer, earlier, claims or ())
                     book.save_marks(answer.position, answer.attempt, claims)
+                    stories.forget(book)
                 if reader and _to_judge(claims) and not book.reading(self.task.name, answer):
                     last_unread = answer.position + 1
             for answer in book.answers(ANSWERED):

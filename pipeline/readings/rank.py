@@ -104,7 +104,8 @@ class Rank:
 
 def _within_limits(news: list[_News]) -> list[_News]:
     """On a large night: cited claims first, every question's first before any one's second, then the best backed."""
-    chosen, room = set(), _ROOM
+    chosen: set[str] = set()
+    room = _ROOM
     for each in sorted(news, key=lambda each: (not each.claim.cited, each.turn, -len(each.claim.domains))):
         room -= len(each.topic) + len(each.text)
         if room < 0 or len(chosen) == _MOST_CLAIMS:

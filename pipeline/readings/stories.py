@@ -14,6 +14,8 @@ from pipeline.readings.told import ANSWERED, Origin, fingerprint
 from pipeline.readings.verdicts import figures_stand_in, judged
 from pipeline.store.book import Book
 
+# The key under which the ledger says what was last decided.
+_DECIDED = "stories_of"
 _LONGEST_HEADLINE = 300
 _MARKUP = re.compile(r"://|www\.|\]\(|<[\w/!]")
 
@@ -46,16 +48,21 @@ class _Ranked:
     drafts: list[_Draft]
 
 
+def forget(book: Book) -> None:
+    """Has the night decided again, as it must be once an answer has new marks."""
+    book.ledger.put(_DECIDED, None)
+
+
 def decide(book: Book) -> None:
     """Saves the night's marks and stories, unless the answers and readings are those that were last decided."""
     readings = [(each.id, each.status) for each in chain(book.stored("judge"), book.stored("rank"))]
-    answers = [(each.position, each.attempt, book.marks(each) is None) for each in book.answers(ANSWERED)]
+    answers = [(each.position, each.attempt) for each in book.answers(ANSWERED)]
     state = fingerprint(readings, answers)
     unused = False
     for reading in chain(book.stored("judge", only_unused=True), book.stored("rank", only_unused=True)):
         book.use(reading)
         unused = True
-    if not unused and book.ledger.get("stories_of") == state:
+    if not unused and book.ledger.get(_DECIDED) == state:
         return
     stories, joined = _stories(book)
     for answer, claims in judged(book):
@@ -66,7 +73,7 @@ def decide(book: Book) -> None:
                     claim.first_seen = origin.first_seen
         book.save_marks(answer.position, answer.attempt, claims)
     book.save_stories(stories)
-    book.ledger.put("stories_of", state)
+    book.ledger.put(_DECIDED, state)
 
 
 def _stories(book: Book) -> tuple[list[Story], dict[str | None, Origin]]:
