@@ -68,7 +68,7 @@ def web_address(address: str | None) -> str | None:
 
 
 def plain_numbers(numbers: Iterable[int]) -> str:
-    return "".join(f"[{number}]" for number in numbers)
+    return "".join([f"[{number}]" for number in numbers])
 
 
 class Placement:
@@ -96,9 +96,7 @@ class Placement:
         self.hidden = _merged([*marks(text), *self._markers()])
         """Spans of the text, in order and apart."""
         for span in self.spans:
-            span.at = self._past_hidden(span.at)
-            if tail := TAIL.match(text, span.at):
-                span.at = tail.end()
+            span.at = _place(text, span.end, self.hidden)
 
     def source_at(self, address: str) -> int | None:
         return self._by_address.get(address) or self._by_address.get(page_key(address))
@@ -112,11 +110,7 @@ class Placement:
         return None
 
     def hides(self, start: int, end: int) -> bool:
-        return end <= self._past_hidden(start) != start
-
-    def _past_hidden(self, offset: int) -> int:
-        index = bisect_right(self.hidden, offset, key=lambda span: span[0]) - 1
-        return max(offset, self.hidden[index][1]) if index >= 0 else offset
+        return end <= _past(start, self.hidden) != start
 
     def _add_source(self, chunk: ChunkRow) -> None:
         """Chunks with one address share the number of the first."""
@@ -155,18 +149,51 @@ class Placement:
 
 def cited(candidate: Candidate) -> Cited:
     """The answer's own Markdown, with `[n]` after each cited claim and the provider's markers hidden."""
-    text = candidate.text
-    placement = Placement(text, candidate.chunks, candidate.citations)
-    numbers: dict[int, set[int]] = defaultdict(set)
-    for span in placement.spans:
-        numbers[span.at].add(span.number)
-    parts, start = [], 0
-    for cut in sorted({*numbers, *(edge for span in placement.hidden for edge in span), len(text)}):
-        parts += ["" if placement.hides(start, cut) else text[start:cut], plain_numbers(sorted(numbers.get(cut, ())))]
-        start = cut
+    placement = Placement(candidate.text, candidate.chunks, candidate.citations)
+    text = _written(candidate.text, ((span.end, span.number) for span in placement.spans), placement.hidden)
     placed = {span.number for span in placement.spans}
     groups = (placed, placement.cited - placed)
-    return Cited("".join(parts), *([placement.sources[number] for number in sorted(group)] for group in groups))
+    return Cited(text, *([placement.sources[number] for number in sorted(group)] for group in groups))
+
+
+def with_numbers(text: str, supports: Iterable[tuple[int, int]]) -> str:
+    """The text that `cited` gives, made quickly from pairs of `end_char` and `chunk_index`.
+
+    It is only for answers with no `inferred` support, because those hold markers that must be matched with sources.
+    """
+    return _written(text, ((end, index + 1) for end, index in supports), _merged(list(marks(text))))
+
+
+def _written(text: str, citations: Iterable[tuple[int, int]], hidden: list[tuple[int, int]]) -> str:
+    by_end: dict[int, set[int]] = defaultdict(set)
+    for end, number in citations:
+        by_end[end].add(number)
+    numbers: dict[int, set[int]] = {edge: set() for span in hidden for edge in span}
+    for end, some in by_end.items():
+        at = _place(text, end, hidden)
+        numbers[at] = some | numbers[at] if at in numbers else some
+    parts, start = [], 0
+    for cut in sorted(numbers):
+        parts += [
+            "" if hidden and cut <= _past(start, hidden) else text[start:cut],
+            plain_numbers(sorted(numbers[cut])),
+        ]
+        start = cut
+    return "".join(parts) + text[start:]
+
+
+def _place(text: str, end: int, hidden: list[tuple[int, int]]) -> int:
+    """Where the number of a span that ends here is written: after its last word, a hidden marker and a full stop."""
+    while end and text[end - 1 : end].isspace():
+        end -= 1
+    end = _past(end, hidden) if hidden else end
+    return tail.end() if (tail := TAIL.match(text, end)) else end
+
+
+def _past(offset: int, hidden: list[tuple[int, int]]) -> int:
+    """The end of the hidden span that this offset is in, or else the offset."""
+    index = bisect_right(hidden, offset, key=lambda span: span[0]) - 1
+    return max(offset, hidden[index][1]) if index >= 0 else offset
 
 
 def _merged(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
