@@ -34,7 +34,7 @@ CREATE TABLE tallies (
 
 _FORMAT_2 = f"""
 -- Where the item's news window starts, in seconds since the epoch. NULL stands for the run's own start.
--- ALTER TABLE items ADD COLUMN window_start REAL;
+ALTER TABLE items ADD COLUMN window_start REAL;
 ALTER TABLE attempts ADD COLUMN reading INTEGER;
 DROP TABLE tallies;
 -- Counts by shard, so that a summary never scans a long run. Rows with a `task` count that task's readings.

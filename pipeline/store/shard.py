@@ -64,7 +64,7 @@ class _Attempt(Struct, array_like=True, gc=False):
     thought_tokens: int | None
 
 
-_ITEMS = """SELECT *, CAST(NULL * 1e6 AS INTEGER) AS window_start_us
+_ITEMS = """SELECT *, CAST(window_start * 1e6 AS INTEGER) AS window_start_us
     FROM states JOIN items USING (position) WHERE position BETWEEN ? AND ? ORDER BY position"""
 _ATTEMPTS = """SELECT *, cost AS cost_usd, CAST(started_at * 1e6 AS INTEGER) AS started_at_us
     FROM attempts WHERE position BETWEEN ? AND ? ORDER BY position, attempt"""
