@@ -30,7 +30,7 @@ class Figure(NamedTuple):
     start: int
     end: int
     value: Decimal | None
-    """None for digits that are no quantity, as in `4.0.6`, `10:30` and `A320`."""
+    """None for digits that are no quantity, as in `4.0.6`, `10:30`, `A320` and `1990s`."""
     scaled: bool
     """Whether a word such as `million` is part of it."""
 
@@ -47,6 +47,7 @@ def _pattern(language: str) -> re.Pattern[str]:
 
 
 _IN_A_NAME = re.compile(rf"(?<=[{_LETTER}])|(?<=[A-Z]-)")
+_DECADE = re.compile(r"\d{3}0(?:'?s\b|er|年代|년대)")
 
 
 def find_figures(text: str, notation: Notation) -> list[Figure]:
@@ -62,7 +63,7 @@ def find_figures(text: str, notation: Notation) -> list[Figure]:
                 power = scale_words(notation.language).get(word.lower(), 0)
             elif letter := found["letter"]:
                 power = _LETTER_POWERS[letter.strip().lower()]
-        if not found["currency"] and _IN_A_NAME.match(text, found.start()):
+        if (not found["currency"] and _IN_A_NAME.match(text, found.start())) or _DECADE.match(text, found.start()):
             value = None
         if value is not None:
             if power and figures:
