@@ -1,5 +1,5 @@
 """A loopback server that speaks the providers' protocols and answers from fictional news. It never calls out."""
 
-from pipeline.simulator.server import Scenario, Seen, Simulator
+from pipeline.simulator.server import Say, Scenario, Seen, Simulator
 
-__all__ = ["Scenario", "Seen", "Simulator"]
+__all__ = ["Say", "Scenario", "Seen", "Simulator"]

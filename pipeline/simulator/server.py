@@ -1,18 +1,19 @@
 """The simulator's server: quotas, latency and faults, the same for every protocol. Time is the event loop's."""
 
 import asyncio
+import json
 import random
 import re
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from aiohttp import web
 
 from pipeline.core.hosts import SIMULATED_HEADER
-from pipeline.simulator import corpus
+from pipeline.simulator import corpus, reader
 from pipeline.simulator.anthropic import AnthropicWire
 from pipeline.simulator.gemini import GeminiWire
 from pipeline.simulator.openai import ChatWire, ResponsesWire
@@ -32,6 +33,8 @@ _REFUSALS = {
         Refusal("daily_quota", 429, 36, 20),
     )
 }
+# A reading's task, by a key that only its user turn has.
+_TASKS = {"wanted": "extract", "today": "judge", "news": "rank"}
 
 
 @dataclass
@@ -47,7 +50,17 @@ class Seen:
     search: bool
     number: int
     """How many requests for this question and model came before it."""
+    prompt: str
+    """The whole user turn."""
+    task: str | None
+    """`judge`, `rank` or `extract` if it is a reading."""
     outcome: str = "answered"
+
+
+class Say(NamedTuple):
+    """For a script: reply with just this text."""
+
+    text: str
 
 
 @dataclass
@@ -70,8 +83,8 @@ class Scenario:
     """The chance that a question's first or second request meets one of `FAULTS`."""
     queries: int = 2
     seed: int = 0
-    script: Callable[[Seen], str | web.Response | None] | None = None
-    """Decides first: a response, one of `FAULTS`, a refusal's kind, `ungrounded`, or None for the usual."""
+    script: Callable[[Seen], str | Say | web.Response | None] | None = None
+    """Decides first: a response, a `Say`, one of `FAULTS`, a refusal's kind, `ungrounded`, or None for the usual."""
 
 
 class Simulator:
@@ -121,6 +134,7 @@ class Simulator:
         if isinstance(event, web.Response):
             seen.outcome = "scripted"
             return event
+        said, event = (event.text, None) if isinstance(event, Say) else (None, event)
         refusal = _REFUSALS[event] if event in _REFUSALS else self._admit(seen)
         if refusal:
             seen.outcome = refusal.kind
@@ -134,6 +148,8 @@ class Simulator:
             self._busy -= 1
         if event in FAULTS:
             return await _fail(event, wire, request)
+        if said is not None or asked.schema:
+            return wire.say(asked, _read(seen) if said is None else said)
         if event == "ungrounded" or not asked.search:
             return wire.answer(asked, corpus.NOTHING)
         return wire.answer(asked, corpus.search(seen.question, _day(asked), self.scenario.queries))
@@ -142,14 +158,16 @@ class Simulator:
         # What follows a blank line is context, such as the claims of earlier nights.
         question = asked.prompt.partition("\n\n")[0]
         at, number = self._loop.time() - self._epoch, self._asked[asked.model, question]
-        seen = Seen(at, request.path, dict(request.headers), body, asked.model, question, asked.search, number)
+        task = next((task for key, task in _TASKS.items() if asked.schema and f'"{key}":' in asked.prompt), None)
+        headers = dict(request.headers)
+        seen = Seen(at, request.path, headers, body, asked.model, question, asked.search, number, asked.prompt, task)
         if self._keep_requests:
             self.requests.append(seen)
         if self._keep_requests or self.scenario.fault_rate:
             self._asked[asked.model, question] += 1
         return seen
 
-    def _event(self, seen: Seen) -> str | web.Response | None:
+    def _event(self, seen: Seen) -> str | Say | web.Response | None:
         if self.scenario.script and (event := self.scenario.script(seen)) is not None:
             return event
         if seen.number < 2 and self._random.random() < self.scenario.fault_rate:
@@ -174,6 +192,10 @@ class Simulator:
         self._served += 1
         self._searched += seen.search
         return None
+
+
+def _read(seen: Seen) -> str:
+    return reader.reply(seen.prompt) if seen.task else json.dumps({})
 
 
 def _day(asked: Asked) -> date:
