@@ -60,6 +60,7 @@ def questions(rows):
         f"id\tquestion\n1\t{A}\n2\t{B}\n",
         f"| id | question |\n|---|---|\n| 1 | {A} |\n| 2 | {B} |\n",
         f"sep=;\r\nquestion;a, b, c\r\n{A};1,5\r\n{B};2,5\r\n",
+        f"1;{A}\n2;{B}\n",
         f",question\n0,{QA}\n1,{QB}\n",
         f"Questions,,\n,,\nprompt_id,Question Number,Prompt Text\n1,1,{QA}\n2,2,{QB}\n",
         f"Query:,weekly,\nid,kind,question\n1,question,{QA}\n2,problem,{QB}\n",
@@ -86,6 +87,8 @@ def test_every_way_to_save_a_list_gives_the_same_questions(read, name, content):
         ["1.\tWho won?", "2.\tWho lost?"],
         ["[Urgent] Who won?", "{brand} reviews"],
         ["Who won?", "problem", "Who lost?"],
+        ["- Who won?", "- Note: who lost?"],
+        ["site: a.com news", "define: tariff"],
         ["best crm", "cheap flights", "heat pumps"],
     ],
 )
@@ -145,7 +148,14 @@ def test_typed_quotes_that_do_not_wrap_a_cell_are_text(read):
         ("Questions,\nid,text\n1,Who?\n2,Why?\n", "'id', 'text'.*--column"),
         ("Questions\nid,text\n1,Who?\n2,Why?\n", "'id', 'text'.*--column"),
         ("Question,Text\n1,Who?\n", "seems to number.*--column"),
-        ("1,Who?\n2,Why?\n", "add a header row"),
+        ("Acme,Berlin\nZenith,Paris\nOrb,Rome\n", "'Acme', 'Berlin'.*--column 'column 1'"),
+        ("Who is it?,geo\nWhat is it?,law\n", "columns are 'column 1', 'column 2'"),
+        ("Sum up the news.\nList five banks.\nQuestions:\nWho?\nWhy?\n", "line 3: 'Questions:' looks like a heading"),
+        ("explain the tariffs\n\nPrompts\nWho?\n", "line 3: 'Prompts'.*such as 'explain the tariffs'"),
+        ("Name a river.,geo\nquestion,topic\nWho?,x\n", "line 2: 'question'.*such as 'Name a river.'"),
+        ('prompts:\n  - id: a\n    prompt: "Which bank?"\n', "is YAML"),
+        ("---\n# mine\n- question: Who?\n  tags: [a]\n", "is YAML"),
+        ('version: 2\nquestions:\n- "Who?"\n- "Why?"\n', "is YAML"),
         ("name, city\nAda, London\nMax, Kiel\n", "'name', 'city'"),
         ("Research item\nWho?\nWhy?\n", "could be a heading"),
         ("Company\n3M\nAcme\n", "could be a heading.*--template"),
@@ -158,6 +168,8 @@ def test_typed_quotes_that_do_not_wrap_a_cell_are_text(read):
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
         (b"PAR1\x15 cut short", "cannot be read as Parquet"),
         ("Café?\nZürich?\n".encode() + b"Caf\xe9?\n", "line 3, is not valid utf-8.*--encoding"),
+        (f"{A}\n".encode() * 3 + b"What\x92s new in the world today?\n", "line 4, is not valid utf-8.*--encoding"),
+        ("Кто выиграл?\n".encode() * 9 + b"Caf\xe9?\n", "line 10, is not valid utf-8.*--encoding"),
         ("x" * 100_001, "line 1.*limit is 100,000"),
     ],
     ids=lambda value: ascii(value[:30]),
@@ -197,10 +209,10 @@ def test_encodings_are_detected(read, text, encoding):
     assert questions(read("a.txt", f"id\tquestion\r\n1\t{text}\r\n".encode(encoding))) == [text]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
-def test_a_late_first_accent_is_read_right(read, encoding):
-    rows = read("a.txt", ("Who won the cup in that year?\n" * 20_000 + A).encode(encoding))
-    assert (questions(rows)[-1], rows.encoding) == (A, encoding)
+@pytest.mark.parametrize(("text", "encoding"), [(A, "utf-8"), (A, "cp1252"), ("Кто выиграл чемпионат?", "cp1251")])
+def test_a_late_first_accent_is_read_right(read, text, encoding):
+    rows = read("a.txt", ("Who won the cup in that year?\n" * 20_000 + text).encode(encoding))
+    assert (questions(rows)[-1], rows.encoding) == (text, encoding)
 
 
 def test_encoding_overrides_and_a_wrong_one_is_refused(read):
@@ -318,3 +330,35 @@ def test_real_lists_match_their_record(samples):
 def test_a_template_with_a_hole_is_counted_and_not_asked(read):
     rows = read("a.csv", "firm,year\n3M,0\n,2024\nTotal,\n", template="{firm} in {year}?")
     assert (questions(rows), rows.skipped, rows.first_skipped) == (["3M in 0?"], 2, 3)
+    assert "left out 2 rows with an empty 'firm' or 'year' (the first is line 3)" in next(rows.notes())
+    with pytest.raises(InputError, match="column 'year' is empty in every row"):
+        list(read("a.csv", "firm,year\n3M,\n", template="{firm} in {year}?"))
+
+
+@pytest.mark.parametrize("options", [{"column": "column 2"}, {"column": "Which river?"}, {"template": "{column 2}"}])
+def test_a_table_with_no_header_keeps_its_first_row(read, options):
+    rows = read("a.csv", "geo;Which river?\nart;Who built it, and when?\ngeo;Name a hill.\n", **options)
+    assert questions(rows) == ["Which river?", "Who built it, and when?", "Name a hill."]
+
+
+def test_columns_named_by_number_mean_that_there_is_no_header(read):
+    rows = read("a.csv", "Acme,Berlin\nZenith,Paris\nOrb,Rome\n", template="{column 1} in {column 2}?")
+    assert questions(rows) == ["Acme in Berlin?", "Zenith in Paris?", "Orb in Rome?"]
+
+
+def test_a_surveys_header_of_questions_is_a_header(read):
+    rows = read(
+        "a.csv", "When,What should we ask?\nMay,Name a river.\nJune,Name a hill.\n", column="What should we ask?"
+    )
+    assert questions(rows) == ["Name a river.", "Name a hill."]
+
+
+def test_column_settles_that_the_lines_above_a_heading_are_titles(read):
+    assert questions(read("a.txt", "Fill this in by May.\nQuestions:\nWho?\n", column="Questions:")) == ["Who?"]
+
+
+def test_the_reported_lists_lose_and_invent_nothing(samples):
+    assert len(list(read_list(samples / "cases" / "no-header.csv"))) == 3
+    for name, words in {"heading-in-the-middle.txt": "line 4", "prompts.yaml": "is YAML"}.items():
+        with pytest.raises(InputError, match=words):
+            list(read_list(samples / "cases" / name))

@@ -114,6 +114,11 @@ def test_a_sheet_of_one_column_needs_no_header(tmp_path, top):
     assert [row.question for row in read_list(path)] == ["Who?", "Why?"]
 
 
+def test_a_sheet_with_no_header_keeps_its_first_row(tmp_path):
+    rows = read_list(workbook(tmp_path, List=[[1, "Who?"], [2, "Name a river."]]))
+    assert [row[:3] for row in rows] == [(1, "1", "Who?"), (2, "2", "Name a river.")]
+
+
 def test_two_sheets_of_questions_need_a_choice(tmp_path):
     path = workbook(tmp_path, May=[["question"], ["Who?"]], June=[["question"], ["Why?"]])
     with pytest.raises(InputError, match=r"'May', 'June'.*--sheet"):

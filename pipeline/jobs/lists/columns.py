@@ -71,7 +71,8 @@ def question_column(source: str, names: Sequence[str], column: str | None) -> st
         case []:
             raise InputError(
                 f"{source} has no column named question, prompt or query. Its columns are {listing(names)}. "
-                "Choose one with --column, build the questions with --template, or add a header row if it has none."
+                "Choose one with --column, or build the questions with --template. If the first row is not a header, "
+                "name a column by its number, as in --column 'column 1'."
             )
         case several:
             raise InputError(

@@ -19,10 +19,12 @@ from pipeline.jobs.lists.table import (
     Table,
     all_labels,
     asks,
+    check_above,
     filled,
     header_index,
     is_title,
     likely_header,
+    supplied_header,
 )
 
 _DELIMITERS = "\t,;|"
@@ -52,7 +54,11 @@ class _Head(NamedTuple):
     rows: list[list[str]]
     ends: list[int]
 
-    def layout(self, index: int) -> _Layout:
+    def layout(self, index: int, request: Request) -> _Layout:
+        """The table that starts at this row."""
+        if names := supplied_header(self.rows[index:], request):
+            return _Layout(self.delimiter, names, self.ends[index - 1] if index else 0)
+        check_above(self.rows, index, request, f"line {self.ends[index]}")
         return _Layout(self.delimiter, self.rows[index], self.ends[index])
 
 
@@ -102,7 +108,7 @@ def _named_layout(heads: list[_Head], lines: list[str], request: Request) -> _La
         sentence = _SENTENCE.search(line) or not all_labels(header) or any(map(asks, lines[: head.ends[index]]))
         fits = fitting > len(below) / 2 or (index == 0 and _short_labels(header))
         if head.delimiter == "\t" or _separates(head.delimiter, line) or (fits and not sentence):
-            found.append((-fitting, head.layout(index)))
+            found.append((-fitting, head.layout(index, request)))
     return min(found)[1] if found else None
 
 
@@ -126,7 +132,7 @@ def _unnamed_layout(heads: list[_Head], lines: list[str], request: Request, spre
         if len(columns) == 1 and not request.needed:
             # A spreadsheet pads a single column with the empty ones beside it.
             return _Layout(head.delimiter, [""] * columns.pop() + ["question"], 0)
-        return head.layout(used[likely_header(rows)])
+        return head.layout(used[likely_header(rows)], request)
     return None
 
 
@@ -168,7 +174,7 @@ class _Body:
                         continue
                     if question is not None and (end > line or not row[question].endswith(QUESTION_MARKS)):
                         self._check_question(row, question, line)
-                    yield line, dict(zip(names, row))  # noqa: B905  (the keyword costs a tenth of the row's time)
+                    yield line, dict(zip(names, row, strict=True))
                 return
             except csv.Error as error:
                 line, end = end + 1, layout.skip + reader.line_num

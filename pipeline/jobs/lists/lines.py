@@ -20,7 +20,7 @@ _CLOSED = re.compile(_INSIDE + r'"\s*')
 def read_lines(lines: Iterable[str], start: int, request: Request, *, spreadsheet: bool) -> Table:
     cells = _cells(enumerate(lines, start), spreadsheet)
     head = list(islice(cells, HEAD_ROWS))
-    index = heading_index([cell for _, cell in head], request, spreadsheet=spreadsheet)
+    index = heading_index(head, request, "line", spreadsheet=spreadsheet)
     name = TEXT_COLUMN if index is None else tidy(head[index][1])
     body = chain(head if index is None else head[index + 1 :], cells)
     return Table([name], ((line, {name: cell}) for line, cell in body), only=name)

@@ -24,6 +24,12 @@ from pipeline.jobs.lists.values import as_text, plain
 
 _WORKBOOK_MARKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _DOCUMENT_MARKS = (b"%PDF-", b"{\\rtf", b"<?xml", b"<!doctype html", b"<html")
+# After any comments: a lower-case key with a list or keys under it, or a list whose entries have keys.
+_YAML = re.compile(
+    r"""(?:(?:[ ]*\#.*|---|```\w*|[a-z_]+:[ ]\S.*|[ ]*)\n)*+
+    (?:[a-z_-]+:[ ]*\n\s*(?:[ ]-[ ]|-[ ]["']|[ -][ ]?[\w-]+:\s) | -[ ][\w-]+:[ ].*\n(?:[ ]+|-[ ])[a-z_]+:\s)""",
+    re.VERBOSE,
+)
 # Rules drawn across a list, and the errors that a spreadsheet's formulas leave.
 _FILLER = re.compile(r"[-=_*:| ]+|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!)")
 _SERIAL = re.compile(r"[Qq#]? ?\d+[.)]?")
@@ -135,6 +141,8 @@ class QuestionList:
         suffix = self._source.suffix.lower()
         if suffix in (".json", ".jsonl", ".ndjson") or OPENING.match(opening):
             return read_json(text, self._request)
+        if suffix in (".yaml", ".yml") or _YAML.match(opening):
+            raise InputError(f"{self.name} is YAML, which Citewell does not read. Save it as JSON, CSV or plain text.")
         if longest > limits.MAX_LINE:
             raise InputError(f"{self.name} has a line of over {limits.MAX_LINE:,} characters. Put one row on a line.")
         return read_text(text, self._request, spreadsheet=suffix in (".csv", ".tsv"))

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from pipeline.core.errors import InputError
-from pipeline.jobs.lists.columns import QUESTION_NAMES, TEXT_COLUMN, fold
+from pipeline.jobs.lists.columns import QUESTION_NAMES, TEXT_COLUMN, fold, unique_names
 from pipeline.jobs.lists.template import Template
 
 HEAD_ROWS = 100
@@ -21,6 +21,10 @@ _HEADINGS = QUESTION_NAMES | {
     "질문",
 }
 _TITLE = re.compile(r"\b(questions|prompts|queries|(question|prompt|query) list)\b|:$", re.IGNORECASE)
+_TASK = re.compile(
+    r"(summari[sz]e|explain|describe|compare|name|find|give|tell|write|list(?! of)|who|what|when|where|which|why|how) ",
+    re.IGNORECASE,
+)
 _ENTITIES = {"company", "company_name", "name", "entity", "brand", "product", "country", "city", "ticker", "symbol"}
 _NUMBER = re.compile(r"[-+]?[\d.,]+")
 
@@ -101,14 +105,25 @@ def header_index(rows: Sequence[Sequence[str]], request: Request) -> int | None:
     return found
 
 
+def check_above(rows: Sequence[Sequence[str]], index: int, request: Request, place: str) -> None:
+    """Refuses a table that has whole rows of questions above its header, as two files joined together may."""
+    header = rows[index]
+    for row in () if request.column else rows[:index]:
+        if filled(row) >= filled(header) > 1 and not row[0].rstrip().endswith(":"):
+            for name, cell in zip(header, row, strict=False):
+                if fold(name) in QUESTION_NAMES and _reads_as_question(cell):
+                    raise _questions_above(request, name, place, cell)
+
+
 def likely_header(rows: Sequence[Sequence[str]]) -> int:
     """The row to show as the columns when none has the wanted name."""
     widest = max(map(filled, rows))
     return next(index for index, row in enumerate(rows) if filled(row) >= min(widest, max(2, widest // 2 + 1)))
 
 
-def heading_index(cells: Sequence[str], request: Request, *, spreadsheet: bool) -> int | None:
-    """Where the heading stands among the first cells of a single column, if it has one."""
+def heading_index(head: Sequence[tuple[int, str]], request: Request, unit: str, *, spreadsheet: bool) -> int | None:
+    """Where the heading stands among the first cells of a single column, if it has one. Each comes with its line."""
+    cells = [cell for _, cell in head]
     used = [index for index, cell in enumerate(cells) if cell.strip()]
     wanted = request.needed or _HEADINGS
     for order, index in enumerate(used[:10]):
@@ -121,6 +136,9 @@ def heading_index(cells: Sequence[str], request: Request, *, spreadsheet: bool) 
             return index
         set_apart = used[order - 1] < index - 1 or all(asks(cells[below]) for below in used[order + 1 : order + 2])
         if name in QUESTION_NAMES and (spreadsheet or set_apart):
+            above = [cells[each] for each in used[:order]]
+            if not request.column and (order > (3 if spreadsheet else 1) or any(map(_reads_as_question, above))):
+                raise _questions_above(request, cells[index], f"{unit} {head[index][0]}", above[0])
             return index
     if len(used) > 1 and not request.needed and _may_be_heading(cells, used, spreadsheet):
         first = cells[used[0]].strip()
@@ -129,6 +147,43 @@ def heading_index(cells: Sequence[str], request: Request, *, spreadsheet: bool) 
             f"give --column {first!r} or use it in --template. If not, put a line that says question above it."
         )
     return None
+
+
+def _reads_as_question(text: str) -> bool:
+    text = text.strip()
+    return asks(text) or _TASK.match(text) is not None or text.endswith("。") or (" " in text and text[-1] in ".!")
+
+
+def _questions_above(request: Request, heading: str, place: str, first: str) -> InputError:
+    """What stands above a header is left out as a title, so it must not be something that was meant to be asked."""
+    return InputError(
+        f"{request.name}, {place}: {heading.strip()!r} looks like a heading, but there seem to be questions above it, "
+        f"such as {first.strip()[:60]!r}. To ask them too, move the heading to the top. To leave them out, give "
+        f"--column {heading.strip()!r}."
+    )
+
+
+def supplied_header(rows: Sequence[Sequence[str]], request: Request) -> list[str] | None:
+    """Names for the columns if the first of these rows is data, and None if it is a header."""
+    first, *below = (row for row in rows if filled(row))
+    if not QUESTION_NAMES.isdisjoint(map(fold, first)):
+        return None
+    names = unique_names([""] * len(first))
+    serials = [row[0].strip() for row in (first, *below[:2])]
+    numbered = len(serials) > 1 and serials == ["1", "2", "3"][: len(serials)]
+    asking = []
+    for position, cell in enumerate(first):
+        # A survey's header is made of questions too, but the cells below it are answers.
+        alike = asks if asks(cell) and not numbered else _reads_as_question
+        if alike(cell) and 2 * sum(alike(row[position]) for row in below if position < len(row)) >= len(below):
+            asking.append(position)
+    by_number = any(name in request.needed and cell.strip() for name, cell in zip(map(fold, names), first, strict=True))
+    if not (numbered or asking or (by_number and not request.is_named_in(first))):
+        return None
+    if numbered and asking == [1] and len(first) == 2 and not request.needed:
+        return ["id", TEXT_COLUMN]
+    # Whoever names a column by its first cell means that column, first cell included.
+    return [cell if fold(cell) in request.needed else name for cell, name in zip(first, names, strict=True)]
 
 
 def _may_be_heading(cells: Sequence[str], used: Sequence[int], spreadsheet: bool) -> bool:

@@ -15,10 +15,12 @@ from pipeline.jobs.lists.table import (
     Records,
     Request,
     Table,
+    check_above,
     filled,
     header_index,
     heading_index,
     likely_header,
+    supplied_header,
 )
 from pipeline.jobs.lists.values import as_text, plain
 
@@ -117,14 +119,20 @@ def _table(sheet: _Sheet, request: Request) -> Table:
     used = {position for row in texts for position, cell in enumerate(row) if cell.strip()}
     if len(used) == 1:
         position = used.pop()
-        index = heading_index([row[position] for row in texts], request, spreadsheet=True)
+        index = heading_index(
+            [(number, as_text(row[position])) for number, row in sheet.head], request, "row", spreadsheet=True
+        )
         header = [""] * len(texts[0])
         header[position] = TEXT_COLUMN if index is None else texts[index][position]
     else:
         index = header_index(texts, request)
         if index is None:
             index = likely_header(texts)
-        header = texts[index]
+        if supplied := supplied_header(texts[index:], request):
+            header, index = supplied, index - 1
+        else:
+            check_above(texts, index, request, f"row {sheet.head[index][0]}")
+            header = texts[index]
     names = unique_names(header)
     only = next(n for n, own in zip(names, header, strict=True) if own.strip()) if filled(header) == 1 else None
     rows = chain(sheet.head if index is None else sheet.head[index + 1 :], sheet.rest)
