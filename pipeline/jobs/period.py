@@ -1,4 +1,4 @@
-"""A run's id, local date and look-back window."""
+"""A run's id, its local date or period, and the window of time that a news run asks about."""
 
 from datetime import UTC, date, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
@@ -7,7 +7,9 @@ from pipeline.core.errors import InputError
 from pipeline.core.settings import Job, RunInfo
 from pipeline.jobs.job import remembered
 from pipeline.store.layout import Store
+from pipeline.store.ledger import Ledger
 from pipeline.store.summary import read_summaries
+from pipeline.store.windows import widen_windows
 
 _LONGEST_REACH = timedelta(days=7)
 
@@ -42,12 +44,21 @@ def _first_day(day: date, every: str | None) -> date:
     return day.replace(day=1) if every == "month" else day
 
 
+def reach_back(ledger: Ledger, run: RunInfo, first: int) -> None:
+    """Widens the window of each new item, from position `first` on, whose question has hours left uncovered."""
+    if run.window_start and run.window_end:
+        # An answer from eight days ago still decides whether the window is seven days long.
+        days = (run.run_date - timedelta(age) for age in range(1, _LONGEST_REACH.days + 2))
+        earlier = [run_id for day in days if ledger.store.ledger(run_id := f"{run.job}-{day}").exists()]
+        widen_windows(ledger, first, earlier, run.window_start, run.window_end - _LONGEST_REACH)
+
+
 def _covered_until(store: Store, run: RunInfo) -> datetime | None:
-    """Where the window of the job's last grounded run ended."""
+    """Where the window ended of the job's last run that got any answer with search."""
     for run_id in reversed(store.run_ids()):
         if run_id.startswith(f"{run.job}-") and run_id < run.run_id:
             for earlier in read_summaries(store, [run_id]):
-                if earlier.info.job == run.job and earlier.counts["grounded"]:
+                if earlier.info.job == run.job and (earlier.counts["grounded"] or earlier.counts["ungrounded"]):
                     return earlier.info.window_end
     return None
 

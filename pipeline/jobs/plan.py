@@ -16,6 +16,7 @@ from pipeline.jobs.engines import identity
 from pipeline.jobs.job import LoadedJob
 from pipeline.jobs.lists import QuestionList, Row, Template, read_list
 from pipeline.jobs.lists.limits import MAX_QUESTION
+from pipeline.jobs.period import reach_back
 from pipeline.store.ledger import Ledger
 from pipeline.store.plan import StagedRow, Staging, Unanswered, text_id
 from pipeline.store.plan import item_id as item_id
@@ -77,7 +78,7 @@ class Plan:
         return list(self._staging.unanswered(TO_ASK, shown))
 
     def _apply(self, run: RunInfo, unlist: bool) -> None:
-        self._staging.apply(unlist)
+        reach_back(self._ledger, run, self._staging.apply(unlist))
 
     def _fingerprint(self) -> str | None:
         """A hash of all that decides the items, or None if that cannot be known without reading the lists."""
