@@ -7,13 +7,13 @@ import re
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any, NamedTuple, Self
 
 from aiohttp import web
 
 from pipeline.core.hosts import SIMULATED_HEADER
-from pipeline.simulator import corpus, reader
+from pipeline.simulator import corpus, facts, reader
 from pipeline.simulator.anthropic import AnthropicWire
 from pipeline.simulator.gemini import GeminiWire
 from pipeline.simulator.openai import ChatWire, ResponsesWire
@@ -82,6 +82,8 @@ class Scenario:
     fault_rate: float = 0
     """The chance that a question's first or second request meets one of `FAULTS`."""
     queries: int = 2
+    days_ahead: int = 0
+    """News and facts are as they will be this many days after the request's date."""
     seed: int = 0
     script: Callable[[Seen], str | Say | web.Response | None] | None = None
     """Decides first: a response, a `Say`, one of `FAULTS`, a refusal's kind, `ungrounded`, or None for the usual."""
@@ -152,7 +154,9 @@ class Simulator:
             return wire.say(asked, _read(seen) if said is None else said)
         if event == "ungrounded" or not asked.search:
             return wire.answer(asked, corpus.NOTHING)
-        return wire.answer(asked, corpus.search(seen.question, _day(asked), self.scenario.queries))
+        day, queries = _day(asked) + timedelta(self.scenario.days_ahead), self.scenario.queries
+        found = facts.search(seen.question, asked.instruction, day, queries)
+        return wire.answer(asked, found or corpus.search(seen.question, day, queries))
 
     def _see(self, request: web.BaseRequest, body: dict[str, Any], asked: Asked) -> Seen:
         # What follows a blank line is context, such as the claims of earlier nights.
@@ -195,7 +199,9 @@ class Simulator:
 
 
 def _read(seen: Seen) -> str:
-    return reader.reply(seen.prompt) if seen.task else json.dumps({})
+    if seen.task == "extract":
+        return json.dumps(facts.reply(json.loads(seen.prompt)), ensure_ascii=False)
+    return reader.reply(seen.prompt) if seen.task else "{}"
 
 
 def _day(asked: Asked) -> date:
