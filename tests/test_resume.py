@@ -234,9 +234,7 @@ def test_table_files_that_are_deleted_damaged_or_strays(world):
     assert_whole(world.store, 2)
     (folder / "part-00000.parquet").write_bytes(b"")
     assert world.run(2, date="2026-03-02").exit_code == 0
-    with pytest.raises(InputError, match="citewell rebuild"):
-        world.sql("FROM claims")
-    pipeline.rebuild(store=world.store)
+    assert world.sql("SELECT count(DISTINCT run_id) FROM claims") == [(2,)]
     assert_whole(world.store, 4)
 
 
@@ -289,7 +287,7 @@ def test_unlisting_a_few_answers_is_announced(world, caplog):
 
 def test_a_run_that_is_refused_for_its_kind_changes_nothing(world):
     world.run(3)
-    (world.store / "store.json").write_text('{"format": 1, "simulated": false}')
+    (world.store / "store.json").write_text('{"format": 2, "simulated": false}')
     with pytest.raises(InputError, match="holds real results"):
         world.run(["Other?"])
     assert (world.sql("SELECT count(*) FROM answers WHERE listed"), len(world.requests)) == ([(3,)], 3)

@@ -1,25 +1,50 @@
 """From what a user names to a store and a run. Whatever a crash left unpublished is published first."""
 
+import logging
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline.core.errors import InputError
+from pipeline.core.errors import InputError, StoreError
 from pipeline.core.settings import Job
 from pipeline.store.layout import Store
 from pipeline.store.summary import Summary, find_run, find_runs, read_summaries
+
+log = logging.getLogger("citewell")
 
 Where = str | os.PathLike[str] | None
 
 
 def open_store(path: Where) -> Store:
+    """A store to read. One that cannot be upgraded now, such as a read-only one, is read as it is."""
     store = Store(path).must_exist()
-    if store.open_run_ids():
-        from pipeline.store.writing import recover
-
-        recover(store)
+    if not store.upgraded and not store.read_only:
+        try:
+            ready(store)
+        except (InputError, StoreError) as error:
+            log.warning("%s", error)
+    elif store.open_run_ids():
+        _recover(store)
     return store
+
+
+def ready(store: Store) -> None:
+    """Prepares a store to be written: upgrades it, publishes what a crash left unpublished, and writes views.sql."""
+    from pipeline.outputs.views import write_script
+
+    if not store.upgraded:
+        from pipeline.store.migrations import upgrade_store
+
+        upgrade_store(store)
+    _recover(store)
+    write_script(store)
+
+
+def _recover(store: Store) -> None:
+    from pipeline.store.writing import recover
+
+    recover(store)
 
 
 def job_file(run: Where, store: Where) -> Job | None:

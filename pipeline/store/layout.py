@@ -5,7 +5,7 @@ TABLE/RUN/part-NNNNN.parquet    the published tables, and nothing else
 ledgers/RUN.sqlite              the record of truth
 ledgers/RUN.json                the run's summary as last published
 .work/open/RUN                  exists while the tables may be behind the ledger
-.work/{locks,staging,snapshots}
+.work/{locks,staging,snapshots,checksums}
 """
 
 import hashlib
@@ -88,7 +88,7 @@ class Store:
     def _facts(self) -> dict[str, Any]:
         try:
             facts: dict[str, Any] = json.loads(self._marker.read_bytes())
-            int(facts["format"])
+            facts["format"] = int(facts["format"])
         except FileNotFoundError:
             return {}
         except (OSError, ValueError, KeyError, TypeError) as error:
@@ -109,6 +109,16 @@ class Store:
         """None until the first reply has shown which kind of store this is."""
         return self._facts().get("simulated")
 
+    @property
+    def upgraded(self) -> bool:
+        """False for a store that an older Citewell wrote, until all its runs have the present format."""
+        facts = self._facts()
+        return facts.get("format", FORMAT) == FORMAT and not facts.get("upgrading")
+
+    @property
+    def read_only(self) -> bool:
+        return not os.access(self.path / "ledgers", os.W_OK)
+
     def create(self, simulated: bool | None = None) -> bool:
         """Makes the store if there is none, and returns whether it did. Settles its kind if that is still open."""
         with self.writing():
@@ -126,9 +136,20 @@ class Store:
     def run_ids(self) -> list[str]:
         return sorted(path.stem for path in (self.path / "ledgers").glob("*.sqlite"))
 
+    def known_run_ids(self) -> list[str]:
+        """Those with a ledger, and those that have lost it and still have tables."""
+        return sorted({*self.run_ids(), *(path.parent.name for path in self.path.glob("answers/*/part-00000.parquet"))})
+
     def open_run_ids(self) -> list[str]:
         """The runs that are being written, or were when their process died."""
         return sorted(path.name for path in (self.path / ".work" / "open").glob("*"))
+
+    def is_open(self, run_id: str) -> bool:
+        return os.path.exists(f"{self.path}/.work/open/{run_id}")  # noqa: PTH110
+
+    def mark_open(self, run_id: str) -> None:
+        (self.work("open") / run_id).touch()
+        sync(self.work("open"))
 
     def ledger(self, run_id: str) -> Path:
         return self.path / "ledgers" / f"{run_id}.sqlite"
@@ -139,8 +160,11 @@ class Store:
     def table(self, table: str, run_id: str) -> Path:
         return self.path / table / run_id
 
+    def part(self, table: str, run_id: str, shard: int) -> str:
+        return f"{self.path}/{table}/{run_id}/part-{shard:05}.parquet"
+
     def parts(self, table: str, run_id: str) -> list[str]:
-        """The paths of a run's files, without what a file manager leaves among them."""
+        """The paths of a run's files in a table. Others, such as those that a file manager leaves, are ignored."""
         with suppress(FileNotFoundError, NotADirectoryError), os.scandir(f"{self.path}/{table}/{run_id}") as entries:
             return sorted(entry.path for entry in entries if _PART.fullmatch(entry.name))
         return []
@@ -163,7 +187,7 @@ class Store:
         from filelock import FileLock
 
         for folder in self.work("snapshots").iterdir():
-            # A lock that is held times out, which is an OSError.
+            # A live reader holds its lock. Trying for it then raises an OSError, and the folder stays.
             with suppress(OSError), FileLock(folder / "lock", blocking=False):
                 shutil.rmtree(folder, ignore_errors=True)
 
@@ -183,7 +207,7 @@ class Store:
         )
 
     def check_room(self) -> None:
-        """Fails while there is still room for the responses in flight, which are paid for."""
+        """Fails before the disk is quite full, so that the responses in flight, which are paid for, still fit."""
         import shutil
 
         if shutil.disk_usage(self.path).free < _LEAST_ROOM:

@@ -1,14 +1,16 @@
 """A run's SQLite file: its plan, its attempts and their raw responses. It is the record of truth.
 
-What `record` has returned from survives a kill or a power cut. Attempts are never changed or deleted.
+What `record` has returned from survives a kill or a power cut. No attempt or response is ever deleted.
 """
 
+import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import msgspec
@@ -19,6 +21,7 @@ from pipeline.core.records import Reply
 from pipeline.core.settings import Engine, RunInfo
 from pipeline.store import readings, schema
 from pipeline.store.layout import FORMAT, Store
+from pipeline.store.places import kept_in, seen_from
 from pipeline.store.tables import SHARD_SIZE
 
 if TYPE_CHECKING:
@@ -85,6 +88,18 @@ class Record(NamedTuple):
     body: bytes | None = None
 
 
+class DamagedBody(InputError):
+    """A response no longer matches its checksum."""
+
+
+def _address(path: Path) -> str:
+    """SQLite makes files beside a ledger even to read it. Where it cannot, it is told that the ledger is at rest."""
+    writable = not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK))
+    if writable:
+        return path.as_uri()
+    return f"{path.as_uri()}?{'mode=ro' if Path(f'{path}-wal').exists() else 'immutable=1'}"
+
+
 class Ledger:
     """One connection. Any thread may use it, one at a time."""
 
@@ -92,18 +107,43 @@ class Ledger:
         """A `scratch` ledger is a temporary file outside the store, for a dry run."""
         self.store = store
         self.run_id = run_id
-        self._bundles: dict[int | None, bytes] = {}
-        path = "" if scratch else store.ledger(run_id)
-        self.db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+        self.damaged: set[int] = set()
+        """The positions of the items whose stored responses this connection has found damaged."""
+        self._bundles: dict[int | None, bytes | None] = {}
+        address = "" if scratch else _address(store.ledger(run_id))
+        try:
+            self.db = sqlite3.connect(address, timeout=60, isolation_level=None, check_same_thread=False, uri=True)
+        except sqlite3.OperationalError as error:
+            raise self._unreadable(error) from error
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         self.db.close()
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            path = self.store.ledger(self.run_id)
-            raise InputError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.") from error
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if error and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise self._damage(error) from error
+        if error and code == sqlite3.SQLITE_CANTOPEN:
+            raise self._unreadable(error) from error
+
+    def _damage(self, error: BaseException) -> InputError:
+        path = self.store.ledger(self.run_id)
+        return InputError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.")
+
+    def _unreadable(self, error: BaseException) -> InputError:
+        return InputError(f"Cannot open {self.store.ledger(self.run_id)}: {error}. Check its permissions.")
+
+    def _decode(self, stored: bytes, shape: type[Row]) -> Row:
+        try:
+            return msgspec.json.decode(stored, type=shape)
+        except (ValueError, msgspec.DecodeError) as error:
+            raise self._damage(error) from error
+
+    @property
+    def format(self) -> int:
+        """Format 1 set no version."""
+        return int(self.one("PRAGMA user_version")) or 1
 
     def prepare_to_write(self) -> None:
         # Large pages mean few writes for each response, and WAL lets readers in. FULL syncs every commit, and
@@ -134,15 +174,19 @@ class Ledger:
         """False for the file that a process left when it died before it had planned anything."""
         return bool(self.one("SELECT count(*) FROM sqlite_master") and self.get("run"))
 
+    def forget_run(self) -> None:
+        """Takes back a run that was refused at its first request. Its file is deleted when the writer lets go of it."""
+        self.db.execute("DELETE FROM meta")
+
     def info(self) -> RunInfo:
-        return msgspec.json.decode(self.get("run"), type=RunInfo)
+        return seen_from(self.store, self._decode(self.get("run"), RunInfo))
 
     def save_info(self, info: RunInfo) -> None:
-        self.put("run", msgspec.json.encode(info))
+        self.put("run", msgspec.json.encode(kept_in(self.store, info)))
 
     def engines(self) -> dict[int, Engine]:
         rows = self.db.execute("SELECT id, settings FROM engines")
-        return {number: msgspec.json.decode(settings, type=Engine) for number, settings in rows}
+        return {number: self._decode(settings, Engine) for number, settings in rows}
 
     def save_engine(self, number: int, engine: Engine) -> None:
         self.db.execute("UPDATE engines SET settings = ? WHERE id = ?", (msgspec.json.encode(engine), number))
@@ -197,23 +241,24 @@ class Ledger:
         return dict(self.db.execute("SELECT shard, changes FROM stale ORDER BY shard"))
 
     def mark_stale(self, positions: str) -> None:
-        """`positions` is a query. Call `tally` before the transaction ends."""
+        """Has the shards of these positions, which a query gives, counted and published again."""
         self.db.execute(
             f"""INSERT INTO stale SELECT DISTINCT position / {SHARD_SIZE}, 1 FROM ({positions}) WHERE true
             ON CONFLICT DO UPDATE SET changes = changes + 1"""
         )
 
-    def tally(self, which: str = "k.changes > 0") -> None:
-        self.db.execute(f"DELETE FROM tallies WHERE shard IN (SELECT shard FROM stale k WHERE {which})")
-        self.db.execute(f"INSERT INTO tallies {schema.TALLY.format(which)}")
-        self.db.execute(f"UPDATE stale AS k SET changes = 0 WHERE {which}")
+    def tally(self, shards: str = schema.CHANGED_SHARDS) -> None:
+        """Counts again the shards that a query names."""
+        self.db.execute(f"DELETE FROM tallies WHERE shard IN ({shards})")
+        self.db.execute(f"INSERT INTO tallies {schema.tally_of(shards)}")
+        self.db.execute(f"UPDATE stale SET changes = 0 WHERE shard IN ({shards})")
 
     def mark_published(self, shard: int, changes: int) -> None:
         """The shard stays stale if it has changed since the publisher read it."""
         with self.transaction():
             if self.one("SELECT changes FROM stale WHERE shard = ?", shard) == changes:
                 if changes:
-                    self.tally(f"k.shard = {shard}")
+                    self.tally(f"SELECT {shard:d} AS shard")
                 self.db.execute("DELETE FROM stale WHERE shard = ?", (shard,))
 
     def summary(self) -> "Summary":
@@ -242,15 +287,28 @@ class Ledger:
         return bodies
 
     def body(self, attempt: Attempt) -> bytes:
-        """Neighbouring items were mostly committed together, so the last few bundles are kept."""
+        """Raises DamagedBody. The last few bundles are kept, since neighbouring items mostly share one."""
+        if attempt.bundle not in self._bundles:
+            while sum(len(each or b"") for each in self._bundles.values()) > _BUNDLE_BYTES_KEPT:
+                del self._bundles[next(iter(self._bundles))]
+            self._bundles[attempt.bundle] = self._bundle(attempt.bundle)
+        if (bodies := self._bundles[attempt.bundle]) is None:
+            self.damaged.add(attempt.position)
+            raise DamagedBody(f"The stored response is damaged in {self.store.ledger(self.run_id)}.")
+        return bodies[attempt.body_start : attempt.body_end]
+
+    def _bundle(self, number: int | None) -> bytes | None:
+        """None if it is damaged. It is read as a stream, because a damaged header may claim any size."""
         import zstandard
 
-        if attempt.bundle not in self._bundles:
-            while sum(map(len, self._bundles.values())) > _BUNDLE_BYTES_KEPT:
-                del self._bundles[next(iter(self._bundles))]
-            stored = self.one("SELECT bodies FROM bundles WHERE id = ?", attempt.bundle)
-            self._bundles[attempt.bundle] = zstandard.decompress(stored)
-        return self._bundles[attempt.bundle][attempt.body_start : attempt.body_end]
+        stream = zstandard.ZstdDecompressor().decompressobj()
+        try:
+            bodies = stream.decompress(self.one("SELECT CAST(bodies AS BLOB) FROM bundles WHERE id = ?", number) or b"")
+        except (zstandard.ZstdError, sqlite3.DatabaseError) as error:
+            if isinstance(error, sqlite3.OperationalError):
+                raise
+            return None
+        return bodies if stream.eof else None
 
     def rows(self, columns: str, source: str, *values: object) -> list[list[Any]]:
         """Fetches all of a query's rows as one JSON value, to wait for the interpreter lock once and not for each."""

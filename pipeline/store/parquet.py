@@ -1,8 +1,8 @@
-"""A table's rows on their way to a Parquet file, always with the table's one schema."""
+"""A table's rows on their way to a Parquet file, always with the table's one schema, and back."""
 
 import sys
-from collections.abc import Iterable, Mapping
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from operator import itemgetter
 from pathlib import Path
@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from pipeline.store.layout import sync
-from pipeline.store.tables import TABLES
+from pipeline.store.tables import SHARD_SIZE, TABLES
 
 _TYPES = {
     "VARCHAR": pa.string(),
@@ -110,3 +110,31 @@ def write_part(table: str, run_id: str, path: Path, rows: Iterable[Mapping[str, 
     with closing(Part(table, run_id, path)) as part:
         part.write_rows(collected)
         part.finish()
+
+
+class Unreadable(Exception):
+    """A Parquet file is missing or damaged."""
+
+
+@contextmanager
+def _reading(path: str | Path) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path) as file:
+            yield file
+    except (OSError, ValueError, pa.ArrowException) as error:
+        # Arrow reports damage as an OSError with no number. One with a number, such as a refusal, is not damage.
+        if getattr(error, "errno", None) and not isinstance(error, FileNotFoundError):
+            raise
+        raise Unreadable(path) from error
+
+
+def read_columns(path: str | Path) -> list[str]:
+    with _reading(path) as file:
+        return list(file.schema_arrow.names)
+
+
+def read_batches(path: str | Path) -> Iterator[pa.RecordBatch]:
+    with _reading(path) as file:
+        for batch in file.iter_batches(SHARD_SIZE, use_threads=False):
+            batch.validate(full=True)
+            yield batch

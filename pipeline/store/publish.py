@@ -1,29 +1,29 @@
 """Brings a run's Parquet up to date with its ledger.
 
-Files are written and synced outside the table folders, then renamed in under the publish lock, so a table never
-holds a partial file. A shard stays stale in the ledger until all its files are in place, so a crash only repeats work.
+A shard stays stale in the ledger until all its files are in place, so a crash only repeats work.
 """
 
-import shutil
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import logging
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from pipeline.core.records import Reply
-from pipeline.store.layout import Store, sync, write_whole
+from pipeline.core.text import counted
+from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger
 from pipeline.store.parquet import write_part
+from pipeline.store.parts import staging, unsound
 from pipeline.store.readings import stories
 from pipeline.store.shard import Shard
-from pipeline.store.summary import Summary, summarize
-from pipeline.store.tables import RUN_TABLES, SHARD_SIZE, SHARD_TABLES
+from pipeline.store.summary import Summary, save_published, summarize
+from pipeline.store.tables import SHARD_SIZE
 
 if TYPE_CHECKING:
     from pipeline.store.history import RecentClaims
+
+log = logging.getLogger("citewell")
 
 # Parsed replies that wait in memory for their shard. Beyond this, the publisher parses them again.
 _KEPT_BYTES = 24 * 2**20
@@ -37,6 +37,7 @@ class Publisher:
         self._run_id = run_id
         self._kept: dict[int, Shard] = {}
         self._kept_bytes = 0
+        self._damaged: set[int] = set()
 
     @cached_property
     def recent(self) -> "RecentClaims | None":
@@ -68,63 +69,51 @@ class Publisher:
             self._kept_bytes += shard.size
 
     def take(self, number: int) -> Shard | None:
-        """What was kept of a shard. Only for when all of that has been committed."""
+        """Hands over what was kept of a shard. Call it only once those answers have all been committed."""
         if shard := self._kept.pop(number, None):
             self._kept_bytes -= shard.size
         return shard
 
     def publish_shard(self, number: int, kept: Shard | None = None) -> int:
         """Returns the count of changes that the files include, for `Ledger.mark_published`."""
-        with Ledger(self._store, self._run_id) as ledger, ledger.transaction("DEFERRED"):
+        with (
+            staging(self._store, self._run_id, number) as folder,
+            Ledger(self._store, self._run_id) as ledger,
+            ledger.transaction("DEFERRED"),
+        ):
             changes = int(ledger.one("SELECT changes FROM stale WHERE shard = ?", number) or 0)
-            shard = kept or Shard(self._run_id, number)
-            with self._staging() as folder:
-                shard.write(ledger, folder)
-        self._move_in(SHARD_TABLES, number)
+            (kept or Shard(self._run_id, number)).write(ledger, folder)
+        self._name_damage(ledger.damaged - self._damaged)
         return changes
+
+    def _name_damage(self, positions: set[int]) -> None:
+        if positions:
+            self._damaged |= positions
+            where = f"position IN ({', '.join(map(str, sorted(positions)))})"
+            log.warning(
+                "Run %s has damaged responses for %s. Their published rows are kept. Restore %s from a backup, "
+                "or pay to ask them again with %s.",
+                self._run_id,
+                counted(len(positions), "item"),
+                self._store.ledger(self._run_id),
+                self._store.command("rerun", self._run_id, "--where", where),
+            )
 
     def publish_summary(self) -> Summary:
         with Ledger(self._store, self._run_id) as ledger:
             summary, told = summarize(ledger), stories(ledger.db)
-        tables = {
-            "stories": [msgspec.structs.asdict(story) for story in told],
-            "runs": [summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}],
-        }
-        with self._staging() as folder:
-            for table, rows in tables.items():
-                write_part(table, self._run_id, folder / table, rows)
-        self._move_in(RUN_TABLES, 0)
-        write_whole(self._store.summary(self._run_id), msgspec.json.encode(summary))
+        run = summary.as_dict() | {"settings": msgspec.json.encode(summary.info.settings).decode()}
+        with staging(self._store, self._run_id, None) as folder:
+            write_part("stories", self._run_id, folder / "stories", map(msgspec.structs.asdict, told))
+            write_part("runs", self._run_id, folder / "runs", [run])
+        save_published(self._store, summary)
         return summary
 
     def publish_all(self, ledger: Ledger) -> Summary:
-        # A shard is also stale if someone has deleted one of its files.
+        """Publishes the shards that have changed, and those with a file that is missing or damaged."""
         firsts = range(0, ledger.one("SELECT max(position) + 1 FROM states"), SHARD_SIZE)
-        lacking = [n for n in firsts if not all(self._part(table, n // SHARD_SIZE).exists() for table in SHARD_TABLES)]
-        ledger.mark_stale(f"SELECT position FROM states WHERE position IN ({','.join(map(str, lacking))})")
+        lacking = [str(first) for first in firsts if unsound(self._store, self._run_id, first // SHARD_SIZE)]
+        ledger.mark_stale(f"SELECT position FROM states WHERE position IN ({','.join(lacking)})")
         for shard in ledger.stale_shards():
             ledger.mark_published(shard, self.publish_shard(shard, self.take(shard)))
         return self.publish_summary()
-
-    @contextmanager
-    def _staging(self) -> Iterator[Path]:
-        folder = self._store.work("staging", self._run_id)
-        try:
-            yield folder
-        except OSError:
-            # On a full disk, the room is better spent on the responses in flight.
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-
-    def _part(self, table: str, shard: int) -> Path:
-        return self._store.table(table, self._run_id) / f"part-{shard:05}.parquet"
-
-    def _move_in(self, tables: Iterable[str], shard: int) -> None:
-        staged = self._store.work("staging", self._run_id)
-        parts = {table: self._part(table, shard) for table in tables}
-        with self._store.lock("publish"):
-            for table, part in parts.items():
-                part.parent.mkdir(parents=True, exist_ok=True)
-                (staged / table).replace(part)
-        for part in parts.values():
-            sync(part.parent)

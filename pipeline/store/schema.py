@@ -48,8 +48,13 @@ STEPS = (_FORMAT_1, _FORMAT_2)
 
 _TASK = "CASE WHEN a.purpose NOT IN ('answer', 'turn', 'probe') THEN a.purpose END"
 _BILLED = f"a.input_tokens IS NOT NULL AND (a.with_search AND a.purpose != 'probe' OR {_TASK} IS NOT NULL)"
-# The rows of `tallies` for the stale shards that meet a condition, which takes the place of the braces.
-TALLY = f"""
+ALL_SHARDS = f"SELECT DISTINCT position / {SHARD_SIZE} AS shard FROM states"
+CHANGED_SHARDS = "SELECT shard FROM stale WHERE changes > 0"
+
+
+def tally_of(shards: str) -> str:
+    """A query for the rows of `tallies`, given a query for shards. It also works on a ledger of format 1."""
+    return f"""
     SELECT k.shard, s.engine, s.listed, s.status, s.error_kind, {_TASK} AS task,
         count(*) FILTER (WHERE coalesce(a.attempt, 1) = 1) AS items,
         count(a.attempt) AS attempts,
@@ -61,7 +66,7 @@ TALLY = f"""
         count(a.attempt) - count(a.cost) AS unknown,
         min(a.started_at) FILTER (WHERE a.attempt = s.best) AS answered_from,
         max(a.started_at) FILTER (WHERE a.attempt = s.best) AS answered_until
-    FROM stale k
+    FROM ({shards}) k
     CROSS JOIN states s ON s.position BETWEEN k.shard * {SHARD_SIZE} AND (k.shard + 1) * {SHARD_SIZE} - 1
     LEFT JOIN attempts a ON a.position = s.position
-    WHERE {{}} GROUP BY 1, 2, 3, 4, 5, 6"""
+    GROUP BY 1, 2, 3, 4, 5, 6"""

@@ -1,9 +1,9 @@
 """A run in numbers, and finding runs by name. Cheap to import and to call: `status` needs nothing else."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
-from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -11,10 +11,13 @@ from msgspec import Struct
 from pipeline.core.errors import InputError
 from pipeline.core.records import STATUSES
 from pipeline.core.settings import RunInfo
-from pipeline.store.layout import Store, safe_name
-from pipeline.store.ledger import Ledger, is_running
+from pipeline.store.layout import FORMAT, Store, safe_name, write_whole
+from pipeline.store.ledger import Ledger, is_running, store_has_run
+from pipeline.store.places import seen_from
 from pipeline.store.readings import finding_counts, reading_counts
-from pipeline.store.schema import TALLY
+from pipeline.store.schema import ALL_SHARDS, CHANGED_SHARDS, tally_of
+
+log = logging.getLogger("citewell")
 
 
 class Spending(Struct):
@@ -138,10 +141,10 @@ class _Tally(Spending, array_like=True, kw_only=True):
 
 def summarize(ledger: Ledger) -> Summary:
     """The run as its ledger has it now, whether or not that has been published."""
+    upgraded = ledger.format == FORMAT
     # The tallies of a shard that has changed are out of date, so that shard is counted afresh.
-    tallies = f"""SELECT * FROM tallies WHERE shard NOT IN (SELECT shard FROM stale WHERE changes > 0)
-        UNION ALL {TALLY.format("k.changes > 0")}"""
-    rows = ledger.named(_Tally, tallies)
+    tallies = f"SELECT * FROM tallies WHERE shard NOT IN ({CHANGED_SHARDS}) UNION ALL {tally_of(CHANGED_SHARDS)}"
+    rows = ledger.named(_Tally, tallies if upgraded else tally_of(ALL_SHARDS))
     listed = [row for row in rows if row.listed]
     counts, causes = count_statuses((row.status, row.error_kind, row.items) for row in listed)
     summary = Summary(ledger.info(), bool(ledger.store.simulated), counts, causes, {})
@@ -156,7 +159,8 @@ def summarize(ledger: Ledger) -> Summary:
     if times := [time for row in listed for time in (row.answered_from, row.answered_until) if time]:
         summary.answered_from = datetime.fromtimestamp(min(times), UTC)
         summary.answered_until = datetime.fromtimestamp(max(times), UTC)
-    summary.readings, summary.findings = reading_counts(ledger.db), finding_counts(ledger.db)
+    if upgraded:
+        summary.readings, summary.findings = reading_counts(ledger.db), finding_counts(ledger.db)
     summary.shards = max((row.shard + 1 for row in rows), default=0)
     return summary
 
@@ -169,24 +173,36 @@ def read_summaries(store: Store, run_ids: Iterable[str] | None = None) -> list[S
     unsettled = store.open_run_ids()
     summaries = []
     for run_id in store.run_ids() if run_ids is None else run_ids:
-        summary = None if run_id in unsettled else _published(store.summary(run_id))
+        summary = None if run_id in unsettled else published(store, run_id)
         if summary := summary or _live(store, run_id):
             summaries.append(summary)
     return sorted(summaries, key=Summary.age_order)
 
 
-def _published(path: Path) -> Summary | None:
+def published(store: Store, run_id: str) -> Summary | None:
     try:
-        return _decode(path.read_bytes())
-    except (FileNotFoundError, msgspec.DecodeError):
+        summary = _decode(store.summary(run_id).read_bytes())
+    except (FileNotFoundError, ValueError, msgspec.DecodeError):
         return None
+    summary.info = seen_from(store, summary.info)
+    return summary
+
+
+def save_published(store: Store, summary: Summary) -> None:
+    write_whole(store.summary(summary.run_id), msgspec.json.encode(summary))
 
 
 def _live(store: Store, run_id: str) -> Summary | None:
-    with Ledger(store, run_id) as ledger:
-        summary = summarize(ledger) if ledger.has_run() else None
-    if summary:
-        summary.running = is_running(store, run_id)
+    """A ledger that cannot be read is named, and stops no command that is about other runs."""
+    try:
+        if not store_has_run(store, run_id):
+            return published(store, run_id)
+        with Ledger(store, run_id) as ledger:
+            summary = summarize(ledger)
+    except Exception as error:
+        log.warning("Run %s cannot be counted from its ledger. %s", run_id, error)
+        return published(store, run_id)
+    summary.running = is_running(store, run_id)
     return summary
 
 

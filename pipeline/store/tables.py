@@ -1,5 +1,8 @@
 """The published tables. Their columns and DuckDB types are stated here and nowhere else."""
 
+import re
+from typing import NamedTuple
+
 SHARD_SIZE = 1000
 
 
@@ -54,8 +57,26 @@ TABLES = {
 # These have one file for a run. The others have one for each shard.
 RUN_TABLES = ("stories", "runs")
 SHARD_TABLES = tuple(table for table in TABLES if table not in RUN_TABLES)
+# A store of format 1 lacks these.
+NEWER_TABLES = ("findings", "stories")
 
 
 def answer_id(run_id: str, position: int, attempt: int, candidate: int) -> str:
     """The attempt is part of it, so a rerun that replaces an answer changes its id."""
     return f"{run_id}:{position}:{attempt}:{candidate}" if candidate else f"{run_id}:{position}:{attempt}"
+
+
+class AnswerId(NamedTuple):
+    run_id: str
+    position: int
+    attempt: int
+    """0 for an item with no answer."""
+    candidate: int
+
+    @classmethod
+    def parse(cls, text: str) -> "AnswerId":
+        """Raises ValueError if the text is not what `answer_id` makes."""
+        found = re.fullmatch(r"([^:]+):(\d{1,12}):(\d{1,9})(?::(\d{1,4}))?", text)
+        if not found:
+            raise ValueError(f"{text!r} is not an answer's id")
+        return cls(found[1], int(found[2]), int(found[3]), int(found[4] or 0))

@@ -1,0 +1,149 @@
+"""Brings a store that an older Citewell wrote up to the present format. It sends nothing and parses no response.
+
+store.json gets the new format first, so that the older Citewell keeps out, and says `upgrading` until all is done.
+Each ledger changes in one transaction and each Parquet file by one rename, so after a kill the next command goes on.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from pipeline.core.errors import InputError
+from pipeline.core.readings import Mark
+from pipeline.store import schema as ledger_schema
+from pipeline.store.decided import is_quiet
+from pipeline.store.layout import FORMAT, Store
+from pipeline.store.ledger import Ledger, is_running, store_has_run
+from pipeline.store.parquet import Part, Unreadable, read_batches, read_columns, schema, write_part
+from pipeline.store.parts import Group, groups, staging, tables_of, unsound
+from pipeline.store.summary import Summary, published, save_published, summarize
+from pipeline.store.tables import NEWER_TABLES, AnswerId
+
+log = logging.getLogger("citewell")
+
+
+def upgrade_store(store: Store) -> None:
+    """Raises InputError while an older Citewell is running in the store, and StoreError if it cannot be written."""
+    with store.writing(), store.lock("upgrade"):
+        if store.upgraded:
+            return
+        if busy := [run_id for run_id in store.open_run_ids() if is_running(store, run_id)]:
+            raise InputError(
+                f"An older Citewell is running {busy[0]}. Let it finish, so that the store can be upgraded."
+            )
+        log.warning("Upgrading %s to store format %d. Older versions of Citewell cannot open it.", store.path, FORMAT)
+        with store.lock("store"):
+            store.note(format=FORMAT, upgrading=True)
+        for run_id in store.known_run_ids():
+            with store.lock(f"{run_id}.write"):
+                _upgrade_run(store, run_id)
+        with store.lock("store"):
+            store.note(upgrading=False)
+
+
+def _upgrade_run(store: Store, run_id: str) -> None:
+    """A run whose ledger is lost or damaged still has its tables upgraded, so that each table keeps one schema."""
+    summary, sound = published(store, run_id), False
+    try:
+        if store_has_run(store, run_id):
+            with Ledger(store, run_id) as ledger:
+                upgrade_ledger(ledger)
+                summary, sound = summarize(ledger), True
+    except InputError as error:
+        log.warning("%s", error)
+    if summary:
+        save_published(store, summary)
+    shards = {int(Path(part).stem.removeprefix("part-")) for part in store.parts("answers", run_id)}
+    for group in {*shards, *groups(store, run_id), None}:
+        _upgrade_parts(store, run_id, group, summary)
+        if sound and unsound(store, run_id, group):
+            store.mark_open(run_id)
+
+
+def upgrade_ledger(ledger: Ledger) -> None:
+    ledger.prepare_to_write()
+    for number in range(ledger.format + 1, FORMAT + 1):
+        with ledger.db:
+            ledger.db.executescript(f"BEGIN IMMEDIATE; {ledger_schema.STEPS[number - 1]}")
+            _FILL_LEDGER[number](ledger)
+            ledger.db.execute(f"PRAGMA user_version = {number}")
+
+
+def _fill_format_2(ledger: Ledger) -> None:
+    ledger.db.execute(f"INSERT INTO tallies {ledger_schema.tally_of(ledger_schema.ALL_SHARDS)}")
+    if not ledger.has_run():
+        return
+    run = ledger.info()
+    ledger.save_info(run)
+    if run.window_end:
+        ledger.db.executemany("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", _published_marks(ledger))
+        # A night that was finished before there were readings gets none: its page has been read.
+        if not ledger.one("SELECT 1 FROM states WHERE listed AND status = 'pending'"):
+            ledger.put("unread", 1)
+
+
+_FILL_LEDGER: dict[int, Callable[[Ledger], None]] = {2: _fill_format_2}
+
+
+def _published_marks(ledger: Ledger) -> Iterator[tuple[int, int, bytes]]:
+    """Format 1 kept what was new only in the `claims` table. An answer whose claims are gone is marked afresh later."""
+    for part in ledger.store.parts("claims", ledger.run_id):
+        with suppress(Unreadable):
+            rows = (row for batch in read_batches(part) for row in batch.to_pylist())
+            for (position, attempt), claims in groupby(rows, _answer_of):
+                yield position, attempt, msgspec.json.encode([_mark(claim) for claim in claims])
+
+
+def _answer_of(claim: dict[str, Any]) -> tuple[int, int]:
+    key = AnswerId.parse(claim["answer_id"])
+    return key.position, key.attempt
+
+
+def _mark(claim: dict[str, Any]) -> Mark:
+    place = {"candidate": AnswerId.parse(claim["answer_id"]).candidate, "start": claim["start_char"]}
+    return msgspec.convert(claim | place | {"end": claim["end_char"]}, Mark)
+
+
+def _upgrade_parts(store: Store, run_id: str, group: Group, summary: Summary | None) -> None:
+    """Gives a group's files the present columns. One that cannot be read is deleted, and published again."""
+    with staging(store, run_id, group) as folder:
+        for table in tables_of(group):
+            part = Path(store.part(table, run_id, group or 0))
+            if table in NEWER_TABLES and not part.exists():
+                write_part(table, run_id, folder / table, [])
+                continue
+            try:
+                _widen(table, run_id, part, folder / table, summary)
+            except Unreadable:
+                (folder / table).unlink(missing_ok=True)
+                part.unlink(missing_ok=True)
+
+
+def _widen(table: str, run_id: str, old: Path, new: Path, summary: Summary | None) -> None:
+    if read_columns(old) == schema(table).names:
+        return
+    with closing(Part(table, run_id, new)) as part:
+        for batch in read_batches(old):
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            added = _new_columns(table, batch, summary)
+            for field in schema(table):
+                if field.name not in columns:
+                    columns[field.name] = pa.array(added.get(field.name, [None] * len(batch)), field.type)
+            part.write([[columns[name] for name in schema(table).names[1:]]])
+        part.finish()
+
+
+def _new_columns(table: str, batch: pa.RecordBatch, summary: Summary | None) -> dict[str, list[Any]]:
+    """The values of the columns that format 2 added, where they are not NULL."""
+    if table == "runs" and summary:
+        return {"maybe_billed_usd": [summary.maybe_billed_usd] * len(batch)}
+    if table == "answers" and summary and summary.info.window_end:
+        quiet = [is_quiet(row) for row in batch.select(["status", "answer", "query_count"]).to_pylist()]
+        return {"window_start": [summary.info.window_start] * len(batch), "quiet": quiet}
+    return {"quiet": [False] * len(batch)}
