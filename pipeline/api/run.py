@@ -22,9 +22,8 @@ from pipeline.jobs.job import Source, checked_options, load_job
 from pipeline.jobs.period import new_run
 from pipeline.jobs.plan import Plan
 from pipeline.outputs.views import script
-from pipeline.sending.budget import Meter
 from pipeline.sending.endpoint import Endpoint, resolve_all
-from pipeline.sending.runner import Progress, Runner, refuse_wrong_kind
+from pipeline.sending.runner import Progress, Runner, Target, refuse_wrong_kind
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.ledger import Ledger
 from pipeline.store.summary import Summary
@@ -188,9 +187,9 @@ async def _ask(ledger: Ledger, todo: Todo, on_progress: OnProgress) -> Result:
     for line in describe(estimates, job.budget, before):
         log.info("%s", line)
     runner = Runner(ledger, todo, before, on_progress)
-    meters = [Meter(each.each_usd, each.own_answers) for each in estimates]
+    targets = [Target(at, each.each_usd, each.own_answers) for at, each in zip(endpoints, estimates, strict=True)]
     try:
-        await runner.run(dict(zip(numbers, endpoints, strict=True)), dict(zip(numbers, meters, strict=True)))
+        await runner.run(dict(zip(numbers, targets, strict=True)))
     except asyncio.CancelledError:
         await off_loop(_publish, ledger, runner)
         raise

@@ -25,3 +25,9 @@ class Fault(Struct, frozen=True):
     """Seconds that the service asked us to wait."""
     requests_per_minute: int | None = None
     """The request quota, where the service named it."""
+    overload: bool = False
+    """The service is too busy. That costs nothing, and says nothing against the item."""
+    maybe_billed: bool = False
+    """The service may have done the work, though no reply could be read."""
+    otherwise: str | None = None
+    """The milder kind that this is if the same settings work for other requests. Until then it would stop the run."""

@@ -1,6 +1,7 @@
 """The one classification of errors: Google's shape, OpenAI's, Anthropic's and gateways' shapes, and HTML pages.
 
-Structured details decide first, then the message (gateways drop details and remap statuses), then the status.
+Gateways drop details, and remap codes and statuses, so an error is read for its meaning. A named quota decides
+first, then the first of `_RULES` that matches, and the status only when nothing else does.
 """
 
 import re
@@ -9,10 +10,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 from email.utils import parsedate_to_datetime
-from typing import Any
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from pipeline.core.faults import Action, Fault
-from pipeline.core.text import one_line
+from pipeline.core.text import one_line, printable
 from pipeline.providers.decode import loads
 
 LOGIN_CURE = "Run `gcloud auth application-default login`, or name a key file in GOOGLE_APPLICATION_CREDENTIALS."
@@ -37,55 +40,59 @@ _ACTIONS = {
     **dict.fromkeys(CURES, Action.STOP),
     **dict.fromkeys(("rate_limit", "throttled"), Action.WAIT),
     **dict.fromkeys(("search_refused",), Action.FALL_BACK),
-    **dict.fromkeys(("too_long", "bad_request", "too_large"), Action.FAIL),
-    **dict.fromkeys(("server_error", "timeout", "network", "bad_response", "empty", "search_error"), Action.RETRY),
+    **dict.fromkeys(("too_long", "bad_request", "too_large", "blocked"), Action.FAIL),
+    **dict.fromkeys(("server_error", "timeout", "network", "bad_response"), Action.RETRY),
+    **dict.fromkeys(("empty", "search_error", "invalid_reply"), Action.RETRY),
 }
-# Google's ErrorInfo.reason, Anthropic's details.error_code, and the `code` or `type` of other services.
-_CODES = {
-    "api_key_invalid": "bad_key",
-    "invalid_api_key": "bad_key",
-    "service_disabled": "permission",
-    "api_key_service_blocked": "permission",
-    "billing_disabled": "no_credit",
-    "insufficient_user_quota": "no_credit",
-    "insufficient_quota": "no_credit",
-    "model_not_found": "unknown_model",
-    "context_length_exceeded": "too_long",
-    "credit_balance_exhausted": "no_credit",
-    "billing_error": "no_credit",
-    "billing_not_active": "no_credit",
-    "billing_hard_limit_reached": "spending_cap",
-    "organization_spend_limit_exceeded": "spending_cap",
-    "organization_usage_limit_exceeded": "spending_cap",
-    "project_spend_limit_exceeded": "spending_cap",
-    "contract_spend_limit_reached": "spending_cap",
-    "enforced_spend_limit_reached": "spending_cap",
-    "organization_on_hold": "permission",
-    "invalid_model": "unknown_model",
-    # These refuse one question, whatever their status.
-    "invalid_prompt": "bad_request",
-    "bio_policy": "bad_request",
-    "content_policy_violation": "bad_request",
-}
-_PHRASES = [
-    (kind, re.compile(pattern, re.IGNORECASE))
-    for kind, pattern in [
-        ("bad_key", r"api key (not valid|expired|was reported)|unregistered callers|multiple authentication"),
-        ("no_credit", r"credits are depleted|credit balance is too low|额度不足|余额不足"),
-        ("spending_cap", r"spending cap|reached your specified.{0,12} api usage limits|key limit exceeded"),
-        ("permission", r"organization has been disabled"),
-        ("bad_request", r"your input was flagged"),
-        ("location", r"location is not supported|country, region, or territory not supported"),
-        ("unknown_model", r"no available channel|无可用渠道|no longer available|model name format|not found for api"),
-        ("unknown_model", r"is not a valid model id"),
-        ("bad_url", r"not enabled for api version"),
-        ("search_refused", r"search.{0,40}(not enabled|not supported|unsupported)"),
-        ("search_refused", r"(unknown|unrecognized|unsupported|not support).{0,40}web_search|that support tool use"),
-        # OpenAI's 429 for a request that is larger than a whole minute's quota: waiting cannot help.
-        ("too_long", r"request too large for"),
-        ("too_long", r"token count.{0,20} exceeds|prompt is too long|maximum context length"),
-    ]
-]
+
+
+class _Rule(NamedTuple):
+    kind: str
+    codes: str = ""
+    """Any of these words, as Google's `reason`, Anthropic's `error_code`, OpenRouter's `limit_source`, or the `code`
+    or `type` of any service."""
+    phrase: str = ""
+    """Or this pattern in the message."""
+
+
+_RULES = (
+    # These come first, because gateways send them under codes that mean something else, such as `insufficient_quota`.
+    _Rule("throttled", "openrouter_in_flight_budget", r"负载已饱和|当前分组.{0,10}繁忙"),
+    _Rule("throttled", phrase=r"upstream.{0,20}saturated|too many concurrent|concurrency limit|in.flight requests"),
+    _Rule("throttled", phrase=r"requests in flight|max parallel request|并发.{0,8}(上限|限制|过高)"),
+    _Rule("blocked", "content_policy_violation content_filter bio_policy prompt_blocked sensitive_words_detected"),
+    _Rule("blocked", phrase=r"blocked: (prompt|candidate)|block(ed)?_?reason|prohibited_?content|input was flagged"),
+    _Rule("blocked", phrase=r"ContentPolicyViolation|content management policy|prompt was (flagged|blocked)"),
+    _Rule("blocked", "data_inspection_failed", r"content exists risk|blocked by (the )?(content|safety) filter"),
+    _Rule("bad_key", "api_key_invalid invalid_api_key", r"api key (not valid|expired|was reported)"),
+    _Rule("bad_key", phrase=r"unregistered callers|multiple authentication"),
+    _Rule("permission", "service_disabled api_key_service_blocked organization_on_hold consumer_suspended"),
+    _Rule("permission", "pup_limited_disabled account_deactivated", r"pup_limited_disabled"),
+    _Rule("permission", phrase=r"(organization|account) (has been|is|was) (disabled|deactivated|suspended)"),
+    _Rule("spending_cap", "budget_exceeded", r"budget has been exceeded|ExceededBudget|crossed (spend|budget)"),
+    _Rule("spending_cap", "billing_hard_limit_reached project_spend_limit_exceeded contract_spend_limit_reached"),
+    _Rule("spending_cap", "organization_spend_limit_exceeded organization_usage_limit_exceeded"),
+    _Rule("spending_cap", "enforced_spend_limit_reached", r"spending cap|key limit exceeded"),
+    _Rule("spending_cap", phrase=r"reached your specified.{0,12} api usage limits"),
+    _Rule("no_credit", "billing_disabled billing_error billing_not_active credit_balance_exhausted"),
+    _Rule("no_credit", "insufficient_quota insufficient_user_quota"),
+    _Rule("no_credit", phrase=r"credits are depleted|credit balance is too low|额度不足|余额不足"),
+    _Rule("location", phrase=r"location is not supported|country, region, or territory not supported"),
+    _Rule("unknown_model", "model_not_found invalid_model", r"no available channel|无可用渠道|no longer available"),
+    _Rule("unknown_model", phrase=r"model name format|not found for api|is not a valid model id"),
+    _Rule("bad_request", "invalid_prompt"),
+    _Rule("bad_url", phrase=r"not enabled for api version"),
+    _Rule("search_refused", phrase=r"search.{0,40}(not enabled|not supported|unsupported)|that support tool use"),
+    _Rule("search_refused", phrase=r"(unknown|unrecognized|unsupported|not support).{0,40}web_search"),
+    _Rule("too_long", "context_length_exceeded", r"token count.{0,20} exceeds|prompt is too long"),
+    # The second is OpenAI's 429 for a request that is larger than a whole minute's quota, where waiting cannot help.
+    _Rule("too_long", phrase=r"maximum context length|request too large for"),
+)
+_OVERLOADED = re.compile(r"overloaded|experiencing high demand", re.IGNORECASE)
+# These statuses mean that a deadline passed while the model was at work.
+_GAVE_UP = (408, 499, 504, 524)
+# A daily limit that is lifted within this many seconds is a rolling one, and is waited out like a minute's.
+_LONGEST_ROLLING_DELAY = 600
 _BAD_SETTING = re.compile(
     r"unknown name|invalid json payload|invalid time range|granularity of nano|thinking|multiple candidates"
     r"|supported range|(is|are) (unsupported|not supported)|generation_?config"
@@ -94,7 +101,7 @@ _BAD_SETTING = re.compile(
     re.IGNORECASE,
 )
 _THROTTLED = re.compile(
-    r"exceeded your current quota|resource has been exhausted|quota exceeded|rate limit (reached|exceeded)|负载已饱和",
+    r"exceeded your current quota|resource has been exhausted|quota exceeded|rate limit (reached|exceeded)",
     re.IGNORECASE,
 )
 _STATUSES = {
@@ -124,34 +131,50 @@ _QUOTA_HEADERS = [
 ]
 
 
-def fault(kind: str, message: str, delay: float | None = None, requests_per_minute: int | None = None) -> Fault:
-    return Fault(kind, _ACTIONS[kind], one_line(message, 600), delay, requests_per_minute)
+def fault(
+    kind: str,
+    message: str,
+    delay: float | None = None,
+    requests_per_minute: int | None = None,
+    maybe_billed: bool = False,
+) -> Fault:
+    message = printable(one_line(message, 600))
+    return Fault(kind, _ACTIONS[kind], message, delay, requests_per_minute, maybe_billed=maybe_billed)
+
+
+def excused(found: Fault) -> Fault:
+    """What the fault means once the same settings have worked for another request."""
+    return fault(found.otherwise, found.message) if found.otherwise else found
 
 
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
-    """`status` may be 200, for an error that a gateway sent as a success."""
+    """`status` may be 200, for an error or a web page that a gateway sent as a success."""
     error, is_json = _envelope(body)
     if status == 200 and isinstance(error.get("code"), int):
         status = error["code"]
     listed = _as_list(error.get("details")) or [error.get("details")]
     details = [detail for detail in listed if isinstance(detail, dict)]
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
     said = " ".join([str(error.get("message") or ""), *(str(each["detail"]) for each in details if "detail" in each)])
     # OpenRouter says only "Provider returned error", and keeps that error here.
-    if isinstance(metadata := error.get("metadata"), dict) and metadata.get("raw"):
+    if metadata.get("raw"):
         said += f": {metadata['raw']}"
+    said = said[:4000]
     message = f"HTTP {status}: {said}" if said.strip() else f"HTTP {status}"
     delay = _delay(details, said, headers)
 
-    quotas = _quotas(details)
-    if quotas:
+    if quotas := _quotas(details):
         return _quota_fault(quotas, message, delay)
-    codes = [*(each.get("reason") or each.get("error_code") for each in details), error.get("code"), error.get("type")]
-    kind = next((_CODES[code] for code in (str(code).lower() for code in codes) if code in _CODES), None)
-    if is_json:
-        kind = kind or next((kind for kind, phrase in _PHRASES if phrase.search(said)), None)
-    if kind is None and (status == 429 or _THROTTLED.search(said)):
+    codes = [each.get("reason") or each.get("error_code") for each in details]
+    codes += [error.get("code"), error.get("type"), error.get("status"), metadata.get("limit_source")]
+    kind = _by_meaning({str(code).lower() for code in codes}, said) if is_json else None
+    if kind == "throttled" or (kind is None and (status == 429 or _THROTTLED.search(said))):
         return _quota_fault([], message, delay)
-    return fault(kind or _by_status(status, said, is_json), message, delay)
+    return fault(kind, message, delay) if kind else _by_status(status, message, delay, is_json)
+
+
+def is_web_page(body: bytes) -> bool:
+    return body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
 
 
 def seconds(text: str) -> float | None:
@@ -174,14 +197,30 @@ def quota_wait(headers: Mapping[str, str]) -> float | None:
     return max(waits, default=None)
 
 
-def _by_status(status: int, said: str, is_json: bool) -> str:
-    if 300 <= status < 400 or (status == 404 and not is_json):
-        return "bad_url"
-    if status in _STATUSES:
-        return _STATUSES[status]
-    if 400 <= status < 500:
-        return "bad_settings" if _BAD_SETTING.search(said) else "bad_request"
-    return "server_error" if status >= 500 else "bad_response"
+def _by_meaning(codes: set[str], said: str) -> str | None:
+    for rule in _RULES:
+        if codes.intersection(rule.codes.split()) or (rule.phrase and re.search(rule.phrase, said, re.IGNORECASE)):
+            return rule.kind
+    return None
+
+
+def _by_status(status: int, message: str, delay: float | None, is_json: bool) -> Fault:
+    if 300 <= status < 400:
+        return fault("bad_url", message)
+    # A page in place of the API may also come from a proxy that is restarting, or whose firewall dislikes a question.
+    if not is_json and status == 200:
+        return replace(fault("bad_url", f"A web page came in place of the API ({message})"), otherwise="bad_response")
+    if not is_json and status in (403, 404):
+        return replace(fault("bad_url" if status == 404 else "permission", message), otherwise="server_error")
+    if status in (503, 529) or (status not in _STATUSES and _OVERLOADED.search(message)):
+        return replace(fault("server_error", message, delay), overload=True)
+    if 400 <= status < 500 and status not in _STATUSES:
+        # The same words can be about a setting or about one question: "The file type at this URL is not supported."
+        if _BAD_SETTING.search(message):
+            return replace(fault("bad_settings", message), otherwise="bad_request")
+        return fault("bad_request", message)
+    kind = _STATUSES.get(status) or ("server_error" if status >= 500 else "bad_response")
+    return fault(kind, message, delay, maybe_billed=status in _GAVE_UP)
 
 
 def _envelope(body: bytes) -> tuple[dict[str, Any], bool]:
@@ -218,7 +257,10 @@ def _quota_fault(quotas: list[tuple[str, int | None]], message: str, delay: floa
     all_unset = daily and minute and all(limit is None for _, limit in quotas)
     if all_unset or any(limit == 0 for _, limit in quotas) or re.search(r"\blimit: 0\b(?!\.\d)", message):
         return fault("no_quota", message)
-    if daily or (not quotas and _PER_DAY.search(message)):
+    # Google names a daily quota in the details, and its short delay means nothing. A gateway that drops the details
+    # keeps Google's wording, "Please retry in", so only the "try again in" of other services is taken at its word.
+    rolling = delay is not None and delay <= _LONGEST_ROLLING_DELAY and "retry in" not in message.lower()
+    if daily or (not quotas and _PER_DAY.search(message) and not rolling):
         return fault("daily_quota", message, delay)
     limits = [limit for name, limit in minute if limit and "token" not in name.lower()]
     if stated := _STATED_RPM.search(message):

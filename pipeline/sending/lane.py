@@ -1,264 +1,358 @@
-"""Asks one model its items: bounded tries with search, then without. A lane that stops holds up no other.
+"""A lane sends one kind of work to one model: it tries, waits and probes. A lane that stops holds up no other.
 
-Waiting for quota uses none of an item's tries, and an item that backs off holds no slot.
+A failure uses one of an item's tries only if the item is at fault. Waiting for quota, overload and outages use time
+instead, and an item that waits holds no slot.
 """
 
 import asyncio
 import logging
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
+from typing import ClassVar, Generic, TypeVar
+
+from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
 from pipeline.core.faults import Action, Fault
-from pipeline.core.records import rank
+from pipeline.core.readings import Reading
+from pipeline.core.records import Reply
 from pipeline.core.settings import Engine
 from pipeline.core.text import duration
-from pipeline.providers import prompts, provider
+from pipeline.providers.faults import excused
 from pipeline.sending import stops
 from pipeline.sending.budget import Meter
-from pipeline.sending.doctor import Doctor
-from pipeline.sending.endpoint import Endpoint
+from pipeline.sending.call import Call, Exchange, Model
 from pipeline.sending.gate import Line, Stopped, Ticket, Turn
-from pipeline.sending.sender import GivenUp, Sender, Shared
-from pipeline.sending.transport import Exchange, Transport
-from pipeline.store.todo import Item, Todo
+from pipeline.sending.health import Condition, Health, Outcome, Verdict
+from pipeline.sending.pace import Pace
+from pipeline.sending.sender import Sender, Shared
+from pipeline.sending.settle import Settled
+from pipeline.store.todo import Item
 
 log = logging.getLogger("citewell")
 
-_FALLBACK_TRIES = 2
-_MOST_FALLBACKS = 500
-_MOST_UNSEARCHED = 50
+Work = TypeVar("Work", Item, Reading)
+
+_BACKOFF = wait_random_exponential(multiplier=2, min=1, max=30)
+_RETRY = retry_if_result(lambda fault: fault is not None and fault.action is Action.RETRY)
 _MOST_BACKING_OFF = 2000
-_SEARCH_TRIAL_SECONDS = 30
-_SEARCH_WAIT_SECONDS = 900
+# An item stops being given the benefit of the doubt at some point, so that a flapping service cannot hold it for ever.
+_MOST_PARDONS = 10
 _LONGEST_QUOTA_WAIT = 26 * 3600
+_WITNESS_SECONDS = 60
+_PLAIN_PROBE_DEADLINE, _SEARCH_PROBE_DEADLINE = 60, 120
+_PLAIN_PROBE = Reply([], input_tokens=200, output_tokens=100)
+_SEARCH_PROBE = Reply([], input_tokens=500, output_tokens=200, searches=1)
 
 
-class Lane:
-    def __init__(
-        self, shared: Shared, engine: Engine, endpoint: Endpoint, transport: Transport, meter: Meter, left: int
-    ) -> None:
+@dataclass(slots=True)
+class Tries:
+    """Where one item stands with its tries."""
+
+    search: bool
+    left: int
+    ticket: Ticket | None
+    cause: Fault | None = None
+    """Why search was given up, for a fallback."""
+    used: int = 0
+    pardons: int = 0
+    overloaded: float = 0
+    """Seconds that it has waited for an overloaded service."""
+    witnessed: bool = False
+    """Whether the service has been seen to work just after this item failed."""
+    slow_since: float = math.inf
+    """When the first of its requests that timed out was started."""
+
+
+class Lane(ABC, Generic[Work]):
+    searches: ClassVar[bool]
+    request: ClassVar[str]
+    """What one request is called in a message."""
+
+    def __init__(self, shared: Shared, engine: Engine, sender: Sender, pace: Pace, meter: Meter, left: int) -> None:
         self.engine = engine
         self.left = left
         self.stop_reason: stops.Stop | None = None
+        self.pace = pace
         self._shared = shared
-        self._job = shared.run.settings
-        self._gate = gate = shared.gate
-        self.line = Line(meter, lambda: self.stop(stops.budget(gate.spent, gate.budget, meter.expected)))
-        gate.open(self.line)
-        self._sender = Sender(shared, engine, endpoint, transport, self.line, self._react)
-        self._doctor = Doctor(self, self._job.outage_wait)
+        self._job = job = shared.run.settings
+        self._gate = shared.gate
+        self._sender = sender
+        self._model = Model.of(engine, job)
+        self._meter = meter
+        self._line = Line(pace, meter, self._out_of_budget)
+        self._gate.open(self._line)
         self._clock = asyncio.get_running_loop().time
+        self._health = Health(self._clock, job.outage_wait, job.max_wait, self.searches)
+        self._longest_stall = _LONGEST_QUOTA_WAIT if job.wait_for_quota else job.max_wait
         self._progress_at = self._clock()
-        self._patience = _LONGEST_QUOTA_WAIT if self._job.wait_for_quota else self._job.max_wait
-        self._falls_back = not (self._job.no_fallback or provider(engine.provider).always_searches(engine))
-        self._search_down: Fault | None = None
-        self._next_trial = math.inf
-        self._unsearched: int | None = None
         self._open = 0
-        self._closed_one, self._stopped = asyncio.Event(), asyncio.Event()
+        self._probing = self._said_down = False
+        self._closed_one, self._released, self._stopped = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
-    async def run(self, todo: Todo, number: int, tasks: asyncio.TaskGroup, done: Callable[[Item], None]) -> None:
-        """Starts a task for each item, as fast as the gate allows."""
-        call = self._shared.writer.call
-        await self._sender.prepare()
-        if not self._job.allow_ungrounded and (known := await call(todo.unsearched_answers, number)) is not None:
-            # A few more are asked after a stop, in case the cause has been mended.
-            self._unsearched = min(known, _MOST_UNSEARCHED - 5)
-        after = -1
-        with suppress(Stopped):
-            while page := await call(self._page, todo, number, after):
-                after = page[-1].position
-                for item in page:
+    @abstractmethod
+    def _page(self) -> list[Work]:
+        """The next work to do. It runs on the writer's thread."""
+
+    @abstractmethod
+    async def _ask(self, work: Work, ticket: Ticket) -> None:
+        """Takes one item or reading to its end."""
+
+    @abstractmethod
+    async def _request(self, work: Work, tries: Tries, ticket: Ticket) -> Settled:
+        """Makes the call for one try, and passes it to `_send`."""
+
+    @abstractmethod
+    def _probe_call(self, work: Work, search: bool) -> Call:
+        """A probe, which is recorded among the attempts of the work that prompted it."""
+
+    async def run(self, tasks: asyncio.TaskGroup) -> None:
+        """Starts a task for each item or reading, as fast as the gate allows."""
+        try:
+            while page := await self._shared.writer.call(self._page):
+                for work in page:
                     while self._crowded():
                         self._closed_one.clear()
                         await self._closed_one.wait()
-                    if self._doctor.examining.locked():
-                        await self._doctor.verdict()
-                    ticket = await self._gate.enter(self.line, Turn.FRESH)
+                    ticket = await self._gate.enter(self._line, Turn.FRESH)
                     self._open += 1
-                    tasks.create_task(self._work(item, ticket, done))
-
-    def _page(self, todo: Todo, number: int, after: int) -> list[Item]:
-        page = todo.page(number, after)
-        if page and (recent := self._shared.publisher.recent):
-            for item in page:
-                item.prompt = prompts.with_recent_claims(item.question, recent.texts(item.question))
-        return page
-
-    def _crowded(self) -> bool:
-        if self._unsearched is not None and self._unsearched + self._open >= _MOST_UNSEARCHED:
-            if not self._open:
-                self.stop(stops.unsearched(self._unsearched))
-            # Items that are failing must not keep the others waiting.
-            if self._unsearched + self.line.governor.in_flight >= _MOST_UNSEARCHED:
-                return self._open > 0
-        return self._open - self.line.governor.in_flight >= _MOST_BACKING_OFF
-
-    async def _work(self, item: Item, ticket: Ticket, done: Callable[[Item], None]) -> None:
-        try:
-            fault = await self._tries(item, ticket, None, self._job.max_attempts)
-            may_fall_back = self._falls_back and item.rank < rank("fallback")
-            if fault and fault.action is not Action.FAIL and may_fall_back:
-                fault = await self._tries(item, None, fault, _FALLBACK_TRIES)
-            if fault and item.rank <= rank("failed"):
-                item.status, item.rank, item.error_kind, item.error = (
-                    "failed",
-                    rank("failed"),
-                    fault.kind,
-                    fault.message,
-                )
-                await self._shared.writer.commit(GivenUp(item))
-            self.left -= 1
-            self._progress_at = self._clock()
-            done(item)
+                    tasks.create_task(self._work(work, ticket))
         except Stopped:
             pass
-        finally:
-            self._open -= 1
-            self._closed_one.set()
-
-    async def _tries(self, item: Item, ticket: Ticket | None, cause: Fault | None, most: int) -> Fault | None:
-        """With search, unless there is a `cause` to do without. Returns the last fault if no try succeeds."""
-        first = await self._try(item, ticket, cause, most)
-        if first is None or first.action is not Action.RETRY or most == 1:
-            return first
-        # Entered only now: on the usual path tenacity would cost a third as much as the request.
-        from tenacity import AsyncRetrying, retry_if_result, stop_after_attempt, wait_exponential_jitter
-
-        fault: Fault | None = first
-        async for attempt in AsyncRetrying(
-            stop=stop_after_attempt(most),
-            wait=wait_exponential_jitter(max=30),
-            retry=retry_if_result(lambda fault: fault is not None and fault.action is Action.RETRY),
-            retry_error_callback=lambda _: None,
-            sleep=self.sleep,
-        ):
-            if (number := attempt.retry_state.attempt_number) > 1:
-                await self._doctor.verdict()
-                fault = await self._try(item, None, cause, most - number + 1)
-            attempt.retry_state.set_result(fault)
-        return fault
-
-    async def _try(self, item: Item, ticket: Ticket | None, cause: Fault | None, tries_left: int) -> Fault | None:
-        """One try: as many requests as waiting for quota and continuing paused turns take."""
-        search, refusals = cause is None, 0
-        while True:
-            ticket = ticket or await self._gate.enter(self.line, Turn.RETRY)
-            if search and self._search_down:
-                if self._clock() < self._next_trial:
-                    self._gate.leave(self.line, ticket, sent=False)
-                    return self._search_down
-                self._next_trial = self._clock() + _SEARCH_TRIAL_SECONDS
-            fault, ticket = await self._sender.send(item, ticket, search, False, cause), None
-            if fault is None:
-                if search and item.turns:
-                    continue
-                return None
-            if search and self._search_down:
-                return self._search_down
-            probe = partial(self._probe, item)
-            if fault.action not in (Action.WAIT, Action.STOP):
-                if (search or self._search_down) and fault.kind not in ("too_long", "too_large"):
-                    await self._doctor.failed(item.position, fault, tries_left, probe)
-                return fault
-            if fault.kind == "throttled":
-                if search:
-                    await self._doctor.refused(fault, self.line.governor.lone_refusals, probe)
-                # An item that alone is always refused must not keep cutting everyone's pace.
-                if (refusals := refusals + 1) > 2 and not self._search_down:
-                    await self.sleep(min(refusals / 2, 4))
-
-    async def _probe(self, item: Item, search: bool) -> Fault | None:
-        """While search is down, the only question is whether requests without it work."""
-        ticket = await self._gate.enter(self.line, Turn.PROBE)
-        return await self._sender.send(item, ticket, search and not self._search_down, True, None)
-
-    def _react(self, exchange: Exchange, ticket: Ticket, search: bool, probe: bool) -> None:
-        """What one exchange means for everyone."""
-        governor, now, fault = self.line.governor, self._clock(), exchange.fault
-        if fault is None or fault.action is not Action.WAIT:
-            governor.accepted(ticket.started_at, now)
-        if fault is None:
-            if exchange.pause:
-                governor.pause(now + min(exchange.pause, self._job.max_wait))
-            if not probe:
-                governor.succeeded(ticket.serial)
-                if search and exchange.reply:
-                    self._search_worked(exchange.reply.searched(), ticket.started_at)
-                elif self._search_down:
-                    self._doctor.worked(ticket.started_at)
-            elif search or self._search_down:
-                # An outage is over, and its length was no wait for quota.
-                self._progress_at = now
-        elif fault.kind == "daily_quota" and self._job.wait_for_quota:
-            wall = datetime.now(UTC)
-            self._wait(fault, (stops.daily_reset(fault, wall) - wall).total_seconds() + 60)
-            governor.restart()
-        elif fault.action is Action.STOP:
-            self.stop(stops.fatal(fault, self._shared.run.timezone))
-        else:
-            if fault.delay is not None or fault.action is Action.WAIT:
-                self._wait(fault, fault.delay or 0)
-            # While search is down, the refusal of a request with search says nothing about the pace.
-            if fault.action is Action.WAIT and not (search and self._search_down and fault.kind == "throttled"):
-                governor.refused(ticket.serial, ticket.started_at, now, fault)
-
-    def _wait(self, cause: Fault, seconds: float) -> None:
-        governor, now = self.line.governor, self._clock()
-        patience = max(self._patience, self._job.outage_wait if cause.kind == "server_error" else 0)
-        if now + seconds - self._progress_at > patience:
-            self.stop(stops.stalled(cause, now + seconds - self._progress_at))
-            return
-        if seconds >= 10 and governor.paused_until <= now:
-            log.info("%s: waiting %s for quota.", self.engine.label, duration(seconds))
-        governor.pause(now + seconds)
-
-    def _search_worked(self, evident: bool, started_at: float) -> None:
-        self._doctor.worked(started_at)
-        if self._unsearched is not None:
-            self._unsearched = None if evident else self._unsearched + 1
-        if self._search_down:
-            self._search_down = None
-            log.warning("%s: search works again.", self.engine.label)
-
-    async def search_is_down(self, cause: Fault) -> None:
-        if self._search_down:
-            return
-        if self.left <= _MOST_FALLBACKS and self._falls_back:
-            notice = stops.search_down(cause, "The rest is asked without search and labelled `fallback`.")
-            log.warning("%s: %s", self.engine.label, notice.message)
-            self._search_down = Fault(notice.kind, Action.FALL_BACK, cause.message)
-            self._next_trial = self._clock() + _SEARCH_TRIAL_SECONDS
-        elif self._job.wait_for_quota and cause.action in (Action.WAIT, Action.RETRY):
-            self._wait(cause, _SEARCH_WAIT_SECONDS)
-        else:
-            self.stop(stops.search_down(cause, "Continue when it is back, or add --wait-for-quota."))
-            raise Stopped
-        self.line.governor.restart()
-        self._gate.wake()
-
-    def service_is_down(self, cause: Fault, seconds: float) -> None:
-        self.stop(stops.outage(cause, seconds))
-        raise Stopped
-
-    def rejects_everything(self, cause: Fault) -> None:
-        self.stop(stops.rejected(cause))
-        raise Stopped
+        except Exception as error:
+            self._shared.on_error(error)
 
     def stop(self, reason: stops.Stop) -> None:
         """Requests in flight finish and are committed; nothing new is sent."""
         self.stop_reason = self.stop_reason or reason
-        self._gate.close(self.line)
+        self._gate.close(self._line)
         self._stopped.set()
+        self._released.set()
 
-    def in_flight(self) -> int:
-        return self.line.governor.in_flight
+    def _crowded(self) -> bool:
+        """Whether to start no more until one has ended. This keeps memory flat."""
+        return self._open - self.pace.in_flight >= _MOST_BACKING_OFF
 
-    async def sleep(self, seconds: float) -> None:
+    async def _work(self, work: Work, ticket: Ticket) -> None:
+        try:
+            await self._ask(work, ticket)
+            self.left -= 1
+            self._progress_at = self._clock()
+        except Stopped:
+            pass
+        except Exception as error:
+            # Raising it here would cancel the other requests in flight, which are paid for.
+            self._shared.on_error(error)
+        finally:
+            self._open -= 1
+            self._closed_one.set()
+
+    async def _persist(self, work: Work, tries: Tries) -> Fault | None:
+        """Tries until one succeeds or none is left. Returns the last fault if none succeeds."""
+        retrying = AsyncRetrying(
+            retry=_RETRY,
+            stop=lambda _: not tries.left,
+            wait=partial(self._backoff, tries),
+            sleep=self._sleep,
+            retry_error_callback=_last_fault,
+        )
+        fault: Fault | None = await retrying(self._try, work, tries)
+        return fault
+
+    def _backoff(self, tries: Tries, state: RetryCallState) -> float:
+        fault = _last_fault(state)
+        seconds = max(_BACKOFF(state), min(fault.delay or 0, self._job.max_wait))
+        if fault.overload:
+            seconds = min(seconds, max(self._job.max_wait - tries.overloaded, 1))
+            tries.overloaded += seconds
+        return seconds
+
+    async def _try(self, work: Work, tries: Tries) -> Fault | None:
+        """One try: as many requests as waiting for quota and continuing paused turns take."""
+        health, refusals = self._health, 0
+        while True:
+            ticket, tries.ticket = tries.ticket or await self._gate.enter(self._line, Turn.RETRY), None
+            if tries.search and not health.may_search():
+                self._gate.leave(self._line, ticket, sent=False)
+                return health.search_down
+            lapses = health.lapses
+            settled = await self._request(work, tries, ticket)
+            if (fault := settled.fault) is None:
+                if settled.attempt.purpose == "turn":
+                    continue
+                return None
+            if tries.search and health.search_down:
+                return health.search_down
+            if fault.action not in (Action.WAIT, Action.STOP) or fault.otherwise:
+                tries.overloaded += settled.attempt.latency_ms / 1000 if fault.overload else 0
+                return await self._blame(work, tries, fault, lapses)
+            await self._examine(work)
+            # An item that alone is always refused must not keep cutting everyone's pace.
+            if fault.kind == "throttled" and (refusals := refusals + 1) > 2 and not health.search_down:
+                await self._sleep(min(refusals / 2, 4))
+
+    async def _blame(self, work: Work, tries: Tries, fault: Fault, lapses: int) -> Fault:
+        """Finds out whether the item or the service is at fault, and takes a try only if it is the item."""
+        health = self._health
+        counts = not fault.overload or tries.overloaded >= self._job.max_wait
+        if health.suspects(fault):
+            await self._watch(lambda: health.proven)
+        elif counts and tries.left <= 2 and health.concerns(fault) and (health.widespread or not tries.witnessed):
+            # The item's last tries are not spent until a request that started after this failure has succeeded.
+            failed_at, tries.witnessed = self._clock(), True
+            await self._watch(lambda: health.well_at >= failed_at or health.probe is not None)
+            if health.well_at < failed_at:
+                health.doubt(fault)
+                self._follow_health()
+        await self._examine(work)
+        if tries.search and health.search_down and fault.action is not Action.FAIL:
+            return health.search_down
+        fault = excused(fault)
+        if health.lapses > lapses and health.concerns(fault) and tries.pardons < _MOST_PARDONS:
+            tries.pardons += 1
+            tries.overloaded, tries.witnessed, tries.slow_since = 0, False, math.inf
+        elif counts:
+            tries.left -= 1
+            tries.used += 1
+        return fault
+
+    async def _watch(self, enough: Callable[[], bool]) -> None:
+        """Waits for the requests in flight, which show at no cost what a probe would."""
+        until = self._clock() + _WITNESS_SECONDS
+        while self.pace.in_flight and not enough() and self._clock() < until:
+            await self._sleep(1)
+
+    async def _examine(self, work: Work) -> None:
+        """Returns when the service's health is no longer in doubt. The first to come here sends the probes."""
+        if self._probing and self._health.probe:
+            await self._released.wait()
+        elif not self._probing:
+            self._probing = True
+            try:
+                while probe := self._health.probe:
+                    await self._sleep(probe.after)
+                    if probe is self._health.probe:
+                        await self._probe(work, probe.search)
+            finally:
+                self._probing = False
+        if self._health.probe and self.stop_reason:
+            raise Stopped
+
+    async def _probe(self, work: Work, search: bool) -> None:
+        ticket = await self._gate.enter(self._line, Turn.PROBE)
+        call = self._probe_call(work, search)
+        deadline = _SEARCH_PROBE_DEADLINE if search else _PLAIN_PROBE_DEADLINE
+        await self._send(work, call, call.prompt or "", ticket, deadline, None)
+
+    async def _send(
+        self, work: Work, call: Call, prompt: str, ticket: Ticket, deadline: float, tries: Tries | None
+    ) -> Settled:
+        """Frees the ticket's slot only when the response is on disk, so a kill loses no more than was in flight."""
+        if self._line.closed:
+            self._gate.leave(self._line, ticket, sent=False)
+            raise Stopped
+        charge = 0.0
+        try:
+            settled, exchange = await self._sender.send(
+                call, prompt, deadline, partial(self._unseen, call, ticket, tries)
+            )
+            charge = settled.attempt.charge
+            self._react(work, call, ticket, settled, exchange)
+            return settled
+        finally:
+            self._gate.leave(self._line, ticket, charge)
+
+    def _unseen(self, call: Call, ticket: Ticket, tries: Tries | None, exchange: Exchange) -> float:
+        """What to count for a request that may have been billed without a reply."""
+        if tries is None:
+            return self._model.prices.cost(_SEARCH_PROBE if call.template.search else _PLAIN_PROBE)[1]
+        if exchange.fault and exchange.fault.kind == "timeout":
+            # Slow answers are the ones that search most. If no later request was answered, it was just an outage.
+            tries.slow_since = min(tries.slow_since, ticket.start.at)
+            if self._health.well_at >= tries.slow_since and tries.search:
+                return self._meter.dear
+        return self._meter.expected
+
+    def _react(self, work: Work, call: Call, ticket: Ticket, settled: Settled, exchange: Exchange) -> None:
+        """Tells the pace and the health of an outcome that is on disk, and acts on what it means for everyone."""
+        fault, search, health, start = settled.fault, call.template.search, self._health, ticket.start
+        if fault is None or fault.action is not Action.WAIT:
+            self.pace.accepted(start)
+        if fault is None:
+            if pause := self._model.provider.pause(exchange.headers):
+                self.pace.pause(min(pause, self._job.max_wait))
+            if call.goal:
+                self.pace.succeeded(start)
+            elif search or health.search_down or not self.searches:
+                # An outage is over. Its length must not count as time spent waiting for quota.
+                self._progress_at = self._clock()
+        elif fault.kind == "daily_quota" and self._job.wait_for_quota:
+            now = datetime.now(UTC)
+            self._wait(fault, (stops.daily_reset(fault, now) - now).total_seconds() + 60)
+            self.pace.restart()
+        elif fault.action is Action.STOP and not fault.otherwise:
+            self.stop(stops.fatal(fault, self._shared.run.timezone))
+        elif fault.action is Action.WAIT:
+            self._wait(fault, fault.delay or 0)
+            # While search is down, the refusal of a request with search says nothing about the pace.
+            if not (search and health.search_down and fault.kind == "throttled"):
+                self.pace.refused(start, fault)
+        position = call.position if call.goal else None
+        if verdict := health.observe(Outcome(fault, search, start.at, position, self.pace.in_flight - 1)):
+            self._obey(verdict)
+        if health.probe or self._line.probes_only:
+            self._follow_health()
+
+    def _obey(self, verdict: Verdict) -> None:
+        if verdict.kind == "outage":
+            self.stop(stops.outage(verdict.cause, verdict.seconds))
+        elif verdict.cause.action is Action.STOP:
+            self.stop(stops.fatal(verdict.cause, self._shared.run.timezone))
+        else:
+            self.stop(stops.rejected(verdict.cause))
+
+    def _follow_health(self) -> None:
+        """Holds back every item while probes are wanted, and lets them go afterwards."""
+        health = self._health
+        self._line.probes_only = health.probe is not None
+        if health.probe is None:
+            self._said_down = False
+            self._released.set()
+            self._gate.wake()
+        elif not self.stop_reason:
+            self._released.clear()
+            if health.condition in (Condition.DOWN, Condition.OVERLOADED) and not self._said_down:
+                self._said_down = True
+                what = "nothing succeeds" if health.condition is Condition.DOWN else "requests with search fail"
+                log.info("%s: %s. Waiting for the service. %s", self.engine.label, what, health.complaint)
+
+    def _wait(self, cause: Fault, seconds: float) -> None:
+        """Makes everyone wait for quota, or stops if that would mean too long without progress."""
+        now = self._clock()
+        if (stalled := now + seconds - self._progress_at) > self._longest_stall:
+            self.stop(stops.stalled(cause, stalled))
+            return
+        if seconds >= 10 and self.pace.paused_until <= now:
+            log.info("%s: waiting %s for quota.", self.engine.label, duration(seconds))
+        self.pace.pause(seconds)
+
+    def _out_of_budget(self) -> None:
+        budget = self._gate.budget
+        self.stop(stops.budget(budget.spent, budget.limit, self._meter.expected, self.request))
+
+    async def _sleep(self, seconds: float) -> None:
+        """Raises Stopped as soon as the lane stops."""
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 await self._stopped.wait()
             raise Stopped
+
+
+def _last_fault(state: RetryCallState) -> Fault:
+    assert state.outcome is not None
+    fault: Fault = state.outcome.result()
+    return fault

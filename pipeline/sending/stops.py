@@ -24,7 +24,7 @@ INTERRUPTED = Stop("interrupted", "Interrupted.")
 
 
 def daily_reset(fault: Fault, now: datetime) -> datetime:
-    """Google's daily quotas reset at midnight Pacific. A short delay on a daily quota means nothing."""
+    """A long stated delay is believed. Otherwise it is Google's midnight Pacific, whatever short delay Google gives."""
     if fault.delay and fault.delay > 600:
         return now + timedelta(seconds=min(fault.delay, 25 * 3600))
     zone = ZoneInfo(_PACIFIC)
@@ -41,11 +41,12 @@ def fatal(fault: Fault, timezone: str) -> Stop:
     return Stop(fault.kind, f"{_sentence(fault)} {reset}{CURES.get(fault.kind, '')}".strip())
 
 
-def budget(spent: float, limit: float, expected: float) -> Stop:
+def budget(spent: float, limit: float, expected: float, request: str) -> Stop:
+    """`request` is what cannot be paid for, such as "an answer"."""
     higher = math.ceil(2 * max(limit, spent, expected, 1))
     return Stop(
         "budget",
-        f"The budget of {dollars(limit)} is used up: {dollars(spent)} is spent, and an answer costs about "
+        f"The budget of {dollars(limit)} is used up: {dollars(spent)} is spent, and {request} costs about "
         f"{dollars(expected)}. Raise it, as in --budget {higher}.",
         ("--budget", str(higher)),
     )
@@ -65,6 +66,14 @@ def stalled(cause: Fault, seconds: float) -> Stop:
         f"The service would allow no progress for {duration(seconds)}. {_sentence(cause)} "
         "Check the account's quota, or wait longer with --max-wait or --wait-for-quota.",
     )
+
+
+def out_of_patience(cause: Fault, seconds: float) -> Stop:
+    return Stop("patience", f"The reader's faults were waited out for {duration(seconds)}. {_sentence(cause)}")
+
+
+def bad_reader(cause: Fault, readings: int) -> Stop:
+    return Stop("bad_reader", f"None of the first {readings} readings worked. {_sentence(cause)} Set another `reader`.")
 
 
 def rejected(cause: Fault) -> Stop:

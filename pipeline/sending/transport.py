@@ -1,10 +1,11 @@
 """One HTTP exchange. Whatever goes wrong comes back as a Fault, and no secret comes back at all."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import socket
+from typing import NamedTuple
 
 import aiohttp
-from msgspec import Struct
+from msgspec.structs import replace
 from multidict import CIMultiDict
 from yarl import URL
 
@@ -12,86 +13,90 @@ from pipeline.core.faults import Fault
 from pipeline.core.hosts import SIMULATED_HEADER
 from pipeline.core.records import Reply
 from pipeline.core.settings import Engine
+from pipeline.core.trust import system_context
 from pipeline.providers import provider
 from pipeline.providers.base import LoginError
 from pipeline.providers.faults import fault
+from pipeline.sending.call import Exchange
 from pipeline.sending.endpoint import Endpoint, redact, secret_forms
+from pipeline.sending.settle import read
 
+FIRST_DEADLINE = 300
+# The flex tier may hold a request for twenty minutes.
+_FLEX_DEADLINE = 1200
 _LARGEST_BODY = 16 * 2**20
 _CONNECT_SECONDS = 20
-
-
-class Exchange(Struct, gc=False):
-    """What came of a request: a reply, a fault, or both if a billed 200 held an error."""
-
-    status: int | None = None
-    headers: Mapping[str, str] = {}
-    body: bytes | None = None
-    reply: Reply | None = None
-    fault: Fault | None = None
-    simulated: bool = False
-    pause: float = 0
-    maybe_billed: bool = False
-    """The service may have done the work, though no reply could be read."""
+# Routers drop a connection that is silent for a few minutes, as one is while a slow answer is written. Systems differ
+# in which of these options they have: macOS calls the first TCP_KEEPALIVE.
+_KEEP_ALIVE = {"TCP_KEEPIDLE": 60, "TCP_KEEPALIVE": 60, "TCP_KEEPINTVL": 15, "TCP_KEEPCNT": 6}
 
 
 def new_session() -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0),
+        connector=aiohttp.TCPConnector(limit=0, socket_factory=_kept_alive),
         cookie_jar=aiohttp.DummyCookieJar(),
     )
 
 
-def default_timeout(engine: Engine) -> float:
-    """The flex tier may hold a request for a quarter of an hour."""
-    return 900 if engine.service_tier == "flex" else 120
+def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
+    family, kind, protocol, *_ = address
+    made = socket.socket(family, kind, protocol)
+    made.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    for name, value in _KEEP_ALIVE.items():
+        if hasattr(socket, name):
+            made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+    return made
 
 
 class Transport:
     def __init__(self, session: aiohttp.ClientSession, engine: Engine, endpoint: Endpoint, timeout: float | None):
+        """`timeout` is the user's deadline for every request, if there is one."""
         self._session = session
         self._engine = engine
         self._endpoint = endpoint
         self._provider = provider(engine.provider)
         self._url = URL(endpoint.url)
-        self._timeout = aiohttp.ClientTimeout(timeout or default_timeout(engine), connect=_CONNECT_SECONDS)
+        self._ssl = self._url.scheme != "https" or system_context()
+        self._timeout = timeout or (_FLEX_DEADLINE if engine.service_tier == "flex" else None)
         self._secrets: list[bytes] = []
-        self._has_replied = False
         self._use(endpoint.key)
 
     def _use(self, key: str) -> None:
+        endpoint = self._endpoint
         self._key = key
-        self._headers = CIMultiDict(self._provider.headers(self._engine, key, self._endpoint.at_vendor))
+        self._headers = CIMultiDict(self._provider.headers(self._engine, key, endpoint.at_vendor))
         self._headers["User-Agent"] = "citewell"
-        # An earlier token may still be echoed by a request in flight.
-        self._secrets = list(dict.fromkeys(secret_forms(key, self._endpoint.proxy) + self._secrets))[:16]
-        self._proven = False
+        self._headers.update(endpoint.headers)
+        # The last few tokens stay secret too, because a request in flight may still echo one.
+        forms = secret_forms(key, endpoint.proxy, endpoint.header_secrets)
+        self._secrets = list(dict.fromkeys(forms + self._secrets))[: len(forms) + 16]
+        self._key_has_worked = False
 
-    async def send(self, request: bytes) -> Exchange:
-        """A 200 comes back unread, for `read`."""
-        login = self._endpoint.login
+    async def send(self, request: bytes, deadline: float = FIRST_DEADLINE) -> Exchange:
+        """A 200 comes back unread. The user's timeout, or the flex tier's, takes the place of `deadline`."""
+        login, deadline = self._endpoint.login, self._timeout or deadline
         if login is None:
-            return await self._post(request)
+            return await self._post(request, deadline)
         try:
             if (token := await login.token()) != self._key:
                 self._use(token)
-            exchange = await self._post(request)
-            if exchange.status == 401 and (self._proven or token != self._key):
+            exchange = await self._post(request, deadline)
+            if exchange.status == 401 and (self._key_has_worked or token != self._key):
                 # The token worked before, so it has expired early or been revoked.
                 await login.token(refused=token)
                 exchange.fault = fault("network", "HTTP 401: the access token was refused, and has been renewed")
-            self._proven |= exchange.status == 200 and token == self._key
+            self._key_has_worked |= exchange.status == 200 and token == self._key
         except LoginError as error:
             return Exchange(fault=error.fault)
         return exchange
 
-    async def _post(self, request: bytes) -> Exchange:
+    async def _post(self, request: bytes, deadline: float) -> Exchange:
         exchange = Exchange()
         try:
             async with self._session.post(
                 self._url, data=aiohttp.BytesPayload(request, content_type="application/json"),
-                headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy,
-                timeout=self._timeout,
+                headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy, ssl=self._ssl,
+                timeout=aiohttp.ClientTimeout(deadline, connect=_CONNECT_SECONDS),
             ) as response:  # fmt: skip
                 exchange.status, exchange.headers = response.status, response.headers
                 exchange.simulated = SIMULATED_HEADER in response.headers
@@ -100,50 +105,39 @@ class Transport:
                     pieces.append(await content.readany())
                     size += len(pieces[-1])
         except (aiohttp.ClientError, OSError) as error:
-            exchange.fault, sent = self._network_fault(error)
-            exchange.maybe_billed = exchange.status == 200 or (sent and exchange.fault.kind == "timeout")
+            exchange.fault = self._network_fault(error, deadline)
+            if exchange.status not in (None, 200):
+                exchange.fault = replace(exchange.fault, maybe_billed=False)
             return exchange
         if size > _LARGEST_BODY:
-            exchange.fault = fault("too_large", f"The response is larger than {_LARGEST_BODY >> 20} MB")
-            exchange.maybe_billed = exchange.status == 200
+            too_large = f"The response is larger than {_LARGEST_BODY >> 20} MB"
+            exchange.fault = fault("too_large", too_large, maybe_billed=exchange.status == 200)
         else:
             exchange.body = redact(b"".join(pieces), self._secrets)
-            if exchange.status != 200:
-                exchange.fault = self._provider.classify(exchange.status, exchange.headers, exchange.body)
         return exchange
 
-    def read(self, exchange: Exchange, earlier: Sequence[bytes] = ()) -> Exchange:
-        if exchange.body is not None and exchange.fault is None:
-            try:
-                exchange.reply = self._provider.read(exchange.body, earlier)
-                exchange.fault, exchange.pause = exchange.reply.fault, self._provider.pause(exchange.headers)
-                self._has_replied = True
-            # One odd body must cost one try, not the run. It is kept, for a later parser.
-            except Exception as error:
-                exchange.fault = fault("bad_response", f"HTTP 200, but the body cannot be read: {error}")
-                exchange.maybe_billed = True
-        elif self._has_replied and exchange.fault and _is_refusal_page(exchange):
-            # The URL and the key have worked, so a proxy is restarting, or its firewall dislikes one question.
-            exchange.fault = fault("server_error", exchange.fault.message)
-        return exchange
+    def read(self, exchange: Exchange) -> "Read":
+        return Read(*read(self._provider, exchange), exchange.simulated)
 
-    def _network_fault(self, error: Exception) -> tuple[Fault, bool]:
-        """The fault, and whether the request may have left this machine."""
+    def _network_fault(self, error: Exception, deadline: float) -> Fault:
+        """Once a request may have left this machine, it may be billed."""
         where = f"{self._url.host}{' through the proxy' if self._endpoint.proxy else ''}"
         if isinstance(error, aiohttp.ClientHttpProxyError):
             kind = "proxy" if error.status in (403, 407) else "network"
-            return fault(kind, f"The proxy answered HTTP {error.status} for {self._url.host}"), False
+            return fault(kind, f"The proxy answered HTTP {error.status} for {self._url.host}")
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            return fault("certificate", f"The certificate of {where} is not trusted: {error.certificate_error}"), False
+            return fault("certificate", f"The certificate of {where} is not trusted: {error.certificate_error}")
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
-            return fault("network", f"Cannot connect to {where} ({type(error).__name__})"), False
+            return fault("network", f"Cannot connect to {where} ({type(error).__name__})")
         if isinstance(error, TimeoutError):
-            return fault("timeout", f"No complete answer from {where} within {self._timeout.total:g} s"), True
-        return fault("network", f"The connection to {where} broke ({type(error).__name__})"), True
+            return fault("timeout", f"No complete answer from {where} within {deadline:g} s", maybe_billed=True)
+        return fault("network", f"The connection to {where} broke ({type(error).__name__})", maybe_billed=True)
 
 
-def _is_refusal_page(exchange: Exchange) -> bool:
-    return exchange.status in (403, 404) and not (exchange.body or b"").lstrip().startswith((b"{", b"["))
+class Read(NamedTuple):
+    reply: Reply | None
+    fault: Fault | None
+    simulated: bool
 
 
 async def is_simulator(origin: str) -> bool | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from pipeline.store.ledger import Ledger, State
 from pipeline.store.tables import SHARD_SIZE
@@ -10,25 +10,23 @@ from pipeline.store.tables import SHARD_SIZE
 _PAGE = 500
 
 
-class Item(Struct, gc=False):
-    """An item while it is being asked. The fields up to `error` mirror its state in the ledger."""
+class Item(Struct, array_like=True, gc=False):
+    """An item while it is being asked."""
 
-    position: int
-    status: str
-    rank: int
-    best: int | None
-    error_kind: str | None
-    error: str | None
+    state: State
     question: str
     attempts: int
+    window_start: float | None
+    """When its news window opens, in seconds since the epoch, if that is not when the run's does."""
     prompt: str | None = None
     """The question with its context, if it has any."""
     follows: int | None = None
     turns: Sequence[bytes] = ()
     """The paused turns that the next request continues; `follows` is the attempt of the last."""
 
-    def state(self) -> State:
-        return State(self.position, self.status, self.rank, self.best, self.error_kind, self.error)
+    @property
+    def position(self) -> int:
+        return self.state.position
 
 
 class Todo:
@@ -63,6 +61,12 @@ class Todo:
                     (since,),
                 )
         self.by_engine: dict[int, int] = dict(db.execute("SELECT engine, count(*) FROM todo GROUP BY 1"))
+        self.unanswered: dict[int, int] = dict(
+            db.execute(
+                "SELECT t.engine, count(*) FROM todo t CROSS JOIN states USING (position) WHERE best IS NULL GROUP BY 1"
+            )
+        )
+        """By engine, how many of the chosen items have no answer at all, not even a fallback."""
         self.by_shard: dict[int, int] = dict(
             db.execute(f"SELECT position / {SHARD_SIZE}, count(*) FROM todo GROUP BY 1")
         )
@@ -83,22 +87,22 @@ class Todo:
 
     def page(self, engine: int, after: int) -> list[Item]:
         rows = self._ledger.rows(
-            "position, status, rank, best, error_kind, error, question, attempts",
+            "json_array(position, status, rank, best, error_kind, error), question, attempts, window_start",
             """(SELECT position, (SELECT count(*) FROM attempts a WHERE a.position = t.position) AS attempts
                 FROM todo t WHERE engine = ? AND position > ? ORDER BY position LIMIT ?)
             CROSS JOIN states USING (position) CROSS JOIN items USING (position) ORDER BY position""",
             *(engine, after, _PAGE),
         )
-        items = [Item(*row) for row in rows]
+        items = convert(rows, list[Item])
         for item in items:
-            if item.attempts and item.status == "pending":
+            if item.attempts and item.state.status == "pending":
                 self._resume_turns(item)
         return items
 
     def _resume_turns(self, item: Item) -> None:
         """A paused turn has been paid for, so an interrupted item goes on from it."""
         attempts = self._ledger.attempts(item.position)
-        answered = [each for each in attempts if each.purpose != "probe" and each.error_kind is None]
+        answered = [each for each in attempts if each.seeks_answer and each.error_kind is None]
         if answered and answered[-1].purpose == "turn":
             item.follows = answered[-1].attempt
             item.turns = self._ledger.turns(attempts, item.follows)
