@@ -16,9 +16,9 @@ from hypothesis import strategies as st
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job
-from pipeline.outputs.digest import check_delivery, deliver
-from pipeline.outputs.digest.delivery import _size, _split, messages
-from pipeline.outputs.digest.edition import read_edition
+from pipeline.outputs.digest import check_delivery, send_digest
+from pipeline.outputs.digest.messages import messages, size_in_units, split
+from pipeline.outputs.digest.night import read_edition
 from pipeline.store.layout import Store
 from tests.test_digest import job_file, reply
 
@@ -97,7 +97,7 @@ def test_a_long_digest_fits_small_messages_and_resumes_where_it_failed(world, ho
     result = world.run(job_file(world, {"S": [f"Q{n}?" for n in range(12)]}, notify_env="NOTIFY"))
     assert result.delivery_error and result.exit_code == 3
     hook.room = 100
-    assert deliver(Store(world.store), result.summary) is None
+    assert send_digest(Store(world.store), result.summary).problem is None
     everything = "".join(each["message"] for each in hook.received)
     assert len(hook.received) > 1 and all(everything.count(f"Q{n}?") == 1 for n in range(12))
     assert not any(sign in everything for sign in ("<!", "@e", "@h", "<@", "](", "**", "://evil"))
@@ -105,7 +105,7 @@ def test_a_long_digest_fits_small_messages_and_resumes_where_it_failed(world, ho
     edition = read_edition(Store(world.store), result.summary)
     texts = messages(edition, 4096)
     shown = "".join(texts).count("https://a.example/1")
-    assert len(texts) <= 6 and max(map(_size, texts)) <= 4096
+    assert len(texts) <= 6 and max(map(size_in_units, texts)) <= 4096
     assert shown and texts[-1].endswith(f"{12 - shown} more questions are in the full digest.")
     (sms,) = messages(edition, 120)
     assert "Simulated" in sms and len(sms) <= 120
@@ -113,8 +113,8 @@ def test_a_long_digest_fits_small_messages_and_resumes_where_it_failed(world, ho
 
 @given(st.text("ab &<\n😀'", max_size=400), st.integers(40, 200))
 def test_splitting_keeps_every_character_within_the_limit(text, limit):
-    parts = _split(text, limit)
-    assert all(_size(part) <= limit for part in parts)
+    parts = split(text, limit)
+    assert all(size_in_units(part) <= limit for part in parts)
     assert "".join("".join(parts).split()) == "".join(text.split())
 
 

@@ -3,7 +3,6 @@
 import html
 import re
 from collections import Counter
-from datetime import date
 
 import pytest
 from hypothesis import given
@@ -11,17 +10,17 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from pipeline.core.records import Candidate
+from pipeline.grounding.claims import split_claims
 from pipeline.grounding.markers import infer, page_key
-from pipeline.grounding.novelty import split_claims
 from pipeline.grounding.rows import link
-from pipeline.outputs.digest.answer import Claim, compose, web_address
-from pipeline.outputs.digest.blocks import ADDRESS, CODE, leaves, parse
+from pipeline.outputs.citing import web_address
+from pipeline.outputs.digest.answer import compose
+from pipeline.outputs.digest.blocks import ADDRESS, CODE, Aside, Claim, leaves, parse
 from pipeline.outputs.digest.markup import HtmlWriter, MarkdownWriter, TextWriter, escape_markdown
-from pipeline.outputs.digest.words import Words
 from pipeline.providers import provider
 from tests.support import support_rows
 
-DAY = date(2026, 3, 1)
+SEEN = Aside("earlier", "first seen 2026-03-01")
 URLS = [f"https://{name}.example/story" for name in "abc"]
 CHUNKS = [(i, "web", url, url, f"Story {i}", url[8:17], True, None) for i, url in enumerate(URLS)]
 VIEWER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -31,14 +30,14 @@ def body_of(text, cited=(), repeats=None):
     """`cited` pairs a part of the text with a chunk index. A claim that holds one of `repeats` is a repeat."""
     supports = [(0, i, text.index(part), text.index(part) + len(part), part, "exact") for part, i in cited]
     claims = [
-        Claim(each.start, each.end, DAY if any(part in each.text for part in repeats) else None, each.context)
+        Claim(each.start, each.end, SEEN if any(part in each.text for part in repeats) else None, each.context)
         for each in (split_claims(text, []) if repeats else ())
     ]
     return compose(text, CHUNKS, supports, claims)
 
 
 def written(body, side="new", writer=HtmlWriter):
-    return str(writer(body.sources, Words("en")).write(getattr(body, side).blocks))
+    return str(writer(body.sources).write(getattr(body, side).blocks))
 
 
 def short(body, side="new"):
@@ -139,7 +138,7 @@ def test_repeats_fold_and_keep_their_structure(text, new, old):
     body = body_of(text, repeats=["OLD"])
     assert new in short(body) and "OLD" not in short(body) and "<h4>A" not in short(body)
     assert old in short(body, "old") and "Borg" not in short(body, "old")
-    assert body.folded_claims == 1
+    assert len(body.folded) == 1
 
 
 @pytest.mark.parametrize(
@@ -162,7 +161,7 @@ def test_an_answer_of_repeats_shows_nothing_and_a_divided_span_is_cited_on_both_
 
 
 def test_saying_that_nothing_is_new_is_no_news():
-    assert [body_of(text, repeats=["OLD"]).new_claims for text in ("Nothing new.", "Rates rose.")] == [0, 1]
+    assert [len(body_of(text, repeats=["OLD"]).news) for text in ("Nothing new.", "Rates rose.")] == [0, 1]
     for text in ("**Nothing new** in this period.", "Nothing new since 2026-03-01.", "暂无新消息。", "Nichts Neues"):
         assert body_of(text).no_news, text
     for text in ("Nothing new. Acme closed.", "Nothing new for Tom", "Nothing new in India", "It is nothing new."):
@@ -239,7 +238,7 @@ def test_every_piece_knows_where_it_is_in_the_answer(text):
 
 @given(answers, st.randoms(use_true_random=False))
 def test_folding_hides_no_new_text_and_loses_none(text, random):
-    claims = [Claim(each.start, each.end, random.choice([DAY, None])) for each in split_claims(text, [])]
+    claims = [Claim(each.start, each.end, random.choice([SEEN, None])) for each in split_claims(text, [])]
     body = compose(text, CHUNKS, [], claims)
     shown, folded = (Counter(letters(written(body, side))) for side in ("new", "old"))
     assert Counter(letters(written(compose(text, CHUNKS)))) <= shown + folded
@@ -247,7 +246,7 @@ def test_folding_hides_no_new_text_and_loses_none(text, random):
     whole = leaves(compose(text, CHUNKS).new.blocks)
     visible = {at for leaf in whole for piece in leaf.pieces for at in range(piece.start, piece.end)}
     for claim in claims:
-        if not claim.first_seen:
+        if not claim.aside:
             assert {at for at in range(claim.start, claim.end) if text[at] in "AcmeIt中文" and at in visible} <= kept
 
 

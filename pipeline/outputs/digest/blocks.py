@@ -7,8 +7,8 @@ what the Markdown means, and any selection of pieces can be written out well for
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from datetime import date
 from functools import cache
+from typing import Literal, NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.rules_inline import StateInline, link
@@ -20,7 +20,7 @@ from pipeline.core.text import one_line
 
 BOLD, ITALIC, STRUCK, CODE, ADDRESS = 1, 2, 4, 8, 16
 _STYLES = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
-# Past these, parsing is slow or drops text, and the answer is shown as plain lines instead.
+# An answer past one of these limits is shown as plain lines, because the parser would be slow or would drop text.
 _MAX_NESTING = 20
 _MAX_SIGNS = 8000
 _MAX_WORK = 500_000_000
@@ -28,6 +28,34 @@ _MAX_TOKENS = 30_000
 _SIGN = re.compile(r"[\n\\`*_~\[<&|]")
 _BREAK = re.compile(r"<br ?/?>", re.IGNORECASE)
 _CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7af\uff00-\uffef]")
+
+
+class Aside(NamedTuple):
+    """Why a claim is folded: it was told on an earlier night, under another topic or by another model, or is filler."""
+
+    kind: Literal["earlier", "elsewhere", "here", "filler"]
+    note: str = ""
+    """What the page says after the claim."""
+    href: str | None = None
+    """Where the story was told."""
+    topic: str = ""
+    """The question under which it is told, for the kind `elsewhere`."""
+
+
+class Claim(Struct, gc=False):
+    """A sentence or table row of an answer, by its offsets."""
+
+    start: int
+    end: int
+    aside: Aside | None = None
+    """None if the claim is news."""
+    context: str = ""
+    """The lines of the answer that it depends on for its meaning."""
+    story_id: str | None = None
+    anchor: str = ""
+    """The first new claim of each story has one, so that other topics and later nights can link to it."""
+    sources: list[int] = []
+    """The numbers of the sources that back it, which `compose` fills in."""
 
 
 class Piece(Struct, gc=False):
@@ -40,10 +68,12 @@ class Piece(Struct, gc=False):
     link: str | None = None
     cites: tuple[int, ...] = ()
     """The numbers of the sources to show after it."""
-    claimed: bool = False
-    first_seen: date | None = None
-    """Set if it repeats an earlier run."""
+    claim: Claim | None = None
     folded: bool = False
+
+    @property
+    def aside(self) -> Aside | None:
+        return self.claim.aside if self.claim else None
 
 
 class Block(Struct):
@@ -178,7 +208,8 @@ def _inline(content: str) -> Iterator[Piece]:
 def _cut(piece: Piece, cuts: Sequence[int]) -> Iterator[Piece]:
     text, origin = piece.text, piece.start
     inside = cuts[bisect_right(cuts, origin) : bisect_left(cuts, piece.end)]
-    # Only an escaped bar in a table makes plain text longer in the answer than on the page.
+    # A piece is cut only if offsets in the answer map onto its text: it is as long as its source, or is shorter only
+    # by the backslashes that escape bars in a table.
     if (
         not inside
         or piece.style & (CODE | ADDRESS)
@@ -197,7 +228,7 @@ def _cut(piece: Piece, cuts: Sequence[int]) -> Iterator[Piece]:
 
 class _State(StateInline):
     def scanDelims(self, start: int, canSplitWord: bool) -> Scanned:
-        """CommonMark wants a space after `**标题：**`, which Chinese and Japanese never write."""
+        """Unlike CommonMark, lets bold CJK text close with no space after it, as in `**标题：**正文`."""
         scanned = super().scanDelims(start, canSplitWord)
         end = start + scanned.length
         if self.src[start] == "*" and scanned.length > 1 and _CJK.search(self.src, max(start - 2, 0), end + 2):
@@ -245,7 +276,7 @@ def _line_break(state: StateInline, silent: bool) -> bool:
 @cache
 def _parser() -> MarkdownIt:
     parser = _Parser("commonmark", {"html": False, "maxNesting": _MAX_NESTING})
-    # A link definition would vanish from the page, and with it a line such as "[Update]: cancelled".
+    # Link definitions are turned off, because a line such as "[Update]: cancelled" would be taken for one and vanish.
     parser.enable(["table", "strikethrough"]).disable(["inline", "text_join", "reference", "image", "html_inline"])
     parser.inline.ruler.at("link", _link)
     parser.inline.ruler.push("line_break", _line_break)

@@ -1,4 +1,4 @@
-"""Sends a digest through Apprise: once for each run and target, and again only if the run has improved.
+"""Sends a digest through Apprise: once for each run and target, and again only if it has improved.
 
 A notification URL holds a secret, so it is never stored, logged or put in a message.
 """
@@ -10,9 +10,8 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
-from html import escape
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 from msgspec import Struct
@@ -20,27 +19,63 @@ from msgspec import Struct
 from pipeline.core.errors import InputError, missing_extra
 from pipeline.core.settings import Job
 from pipeline.core.text import one_line, printable
+from pipeline.core.trust import system_certificates
 from pipeline.outputs.digest import render
-from pipeline.outputs.digest.edition import Edition, read_edition
+from pipeline.outputs.digest.edition import Edition
 from pipeline.outputs.digest.markup import inert
+from pipeline.outputs.digest.messages import mail_size, messages, size_in_bytes, size_in_units
+from pipeline.outputs.digest.night import read_edition
+from pipeline.outputs.digest.rollup import read_nights, roll_up
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.summary import Summary
 
 if TYPE_CHECKING:
-    from apprise import NotifyBase
+    from apprise import AppriseResult, NotifyBase
 
-_MAIL_LENGTH = 1_000_000
-_MAX_MESSAGES = 5
-# A service with less room than this, such as SMS, gets one message.
-_ROOMY = 900
+# Gmail clips a message at about 102 KB. This leaves room for the headers within 100 KB.
+_MAIL_BYTES = 97_000
 _LOGGERS = ("apprise", "urllib3", "requests_oauthlib", "oauthlib")
+# Apprise tells why it failed only in its log, whose lines can hold the URL. So a line is never passed on: the first
+# pattern that matches one gives the words.
+_CAUSES = {
+    r"certificate": "its certificate is not trusted; add the authority to the system's, or name it in SSL_CERT_FILE",
+    r"\bssl\b|starttls": "the encrypted connection failed; check the port and the URL's scheme",
+    r"proxy": "the proxy could not be reached, or refused the request",
+    r"name or service|name resolution|nodename|getaddrinfo|failed to resolve": "its host name was not found",
+    r"connection refused|actively refused": "the connection was refused",
+    r"timed out|timeout": "it did not answer in time",
+    r"unreachable|no route": "the network could not reach it",
+    r"\(53[045],|authentication|error=40[13]": "it refused the login or the token",
+    r"recipient|\(55[0-4],": "the mail server refused the sender, a recipient or the message",
+    r"error=(\d{3})": "it answered with HTTP status {0}",
+    r"connection error": "the connection failed",
+}
+
+
+class Delivery(NamedTuple):
+    sent: list[str]
+    """The targets that got the digest just now, such as "URL 1 (E-Mail)". Those that had it already are left out."""
+    problem: str | None = None
+
+    @property
+    def report(self) -> str | None:
+        return f"Digest sent to {', '.join(self.sent)}." if self.sent else None
 
 
 class _Progress(Struct):
-    grade: int
+    """How much of an edition one target has."""
+
+    grades: dict[str, int] = {}
+    grade: int = 0
+    """The sum of the answers' grades, which is all that a record written by 0.1.0 has."""
     is_update: bool = False
     messages: int = 0
     done: bool = False
+
+    def lacks(self, grades: dict[str, int]) -> bool:
+        if not self.grades:
+            return self.grade < sum(grades.values())
+        return any(grade > self.grades.get(key, 0) for key, grade in grades.items())
 
 
 class _Sent(Struct):
@@ -56,36 +91,52 @@ def check_delivery(job: Job) -> None:
             _targets(job.notify_env)
 
 
-def deliver(store: Store, summary: Summary) -> str | None:
-    """Sends the run's digest to each target that lacks it. Returns what went wrong, or None."""
-    variable = summary.info.settings.notify_env
-    if not variable:
-        return None
-    path = store.path / "ledgers" / f"{summary.run_id}.sent"
-    failed = []
+def send_digest(store: Store, summary: Summary, days: int | None = None) -> Delivery:
+    """Sends the run's digest, or with `days` its roll-up, to each target that lacks it."""
+    job = summary.info.settings
+    if not job.notify_env:
+        return Delivery([])
+    path, folder = store.path / "ledgers" / f"{summary.run_id}.sent", Path(job.digest) if job.digest else None
+    reached, failed = [], []
     try:
-        with _silenced(), store.lock("delivery"):
-            targets, sent, edition = _targets(variable), _read(path), read_edition(store, summary)
+        with _silenced(), system_certificates(), store.lock("delivery"):
+            targets, sent = _targets(job.notify_env), _read(path)
+            if days is None:
+                edition = read_edition(store, summary, folder)
+            else:
+                edition = roll_up(list(read_nights(store, summary, days, folder)), days)
             for number, (url, service) in enumerate(targets.items(), 1):
-                key = hashlib.pbkdf2_hmac("sha256", os.fsencode(url), sent.salt.encode(), 50_000).hex()
-                if key not in sent.targets or sent.targets[key].grade < edition.grade:
-                    earlier = sent.targets.get(key, _Progress(0))
-                    sent.targets[key] = _Progress(edition.grade, earlier.is_update or earlier.messages > 0)
-                progress = sent.targets[key]
-                for _ in _send(service, edition, progress):
-                    write_whole(path, msgspec.json.encode(sent))
-                if not progress.done:
-                    failed.append(f"URL {number} ({service.service_name})")
+                progress = _progress(sent, url, edition)
+                if progress.done:
+                    continue
+                name = f"URL {number} ({service.service_name})"
+                for cause in _send(service, edition, progress):
+                    if cause:
+                        failed.append(f"{name} in {job.notify_env}: {cause}")
+                    else:
+                        write_whole(path, msgspec.json.encode(sent))
+                reached += [name] * progress.done
     except InputError as error:
-        return f"The digest was not delivered. {error}"
+        return Delivery(reached, f"The digest was not delivered. {error}")
     except OSError as error:
-        return f"Cannot record the digest's delivery in {path}: {error.strerror}. Check the disk and its permissions."
-    if not failed:
-        return None
-    return (
-        f"The digest was not delivered to {', '.join(failed)} in {variable}. Check that URL and its service. "
-        "Nothing is lost: the next `run` or `rerun` of this run tries it again."
-    )
+        cure = "Check the disk and its permissions."
+        return Delivery(reached, f"Cannot record the digest's delivery in {path}: {error.strerror}. {cure}")
+    problem = f"The digest was not delivered to {'. Nor to '.join(failed)}. The same command sends what is missing."
+    return Delivery(reached, problem if failed else None)
+
+
+def deliver(store: Store, summary: Summary) -> str | None:
+    return send_digest(store, summary).problem
+
+
+def _progress(sent: _Sent, url: str, edition: Edition) -> _Progress:
+    """The target's record, started afresh if the edition has something that the target was not sent."""
+    key = hashlib.pbkdf2_hmac("sha256", os.fsencode(url), sent.salt.encode(), 50_000).hex()
+    key += f"~{edition.days}d" * bool(edition.days)
+    earlier, grades = sent.targets.get(key), edition.grades
+    if not earlier or earlier.lacks(grades):
+        sent.targets[key] = _Progress(grades, is_update=bool(earlier and (earlier.is_update or earlier.messages)))
+    return sent.targets[key]
 
 
 def _read(path: Path) -> _Sent:
@@ -121,79 +172,61 @@ def _targets(variable: str) -> dict[str, "NotifyBase"]:
     return targets
 
 
-def _send(service: "NotifyBase", edition: Edition, progress: _Progress) -> Iterator[None]:
-    """Sends the messages that have not arrived yet, and yields after each that does."""
+def _send(service: "NotifyBase", edition: Edition, progress: _Progress) -> Iterator[str | None]:
+    """Sends the messages that have not arrived yet. Yields None after each that does, or the cause if one fails."""
     from apprise import Apprise, NotifyFormat
     from apprise.plugins.email import NotifyEmail
 
-    if progress.done:
-        return
     tags = ["simulated_tag"] * edition.summary.simulated + ["updated"] * progress.is_update
     title = "".join(f"[{edition.words(tag)}] " for tag in tags) + printable(one_line(edition.title, 80))
-    title += f" · {edition.summary.info.run_date}"
-    if isinstance(service, NotifyEmail) and service.resolve_format(NotifyFormat.HTML) == NotifyFormat.HTML:
-        kind, bodies = NotifyFormat.HTML, [render.brief(edition, _MAIL_LENGTH)]
+    title += f" · {edition.short_dateline}"
+    is_mail = isinstance(service, NotifyEmail)
+    if is_mail and service.resolve_format(NotifyFormat.HTML) == NotifyFormat.HTML:
+        kind, bodies = NotifyFormat.HTML, [render.brief(edition, _MAIL_BYTES, mail_size)]
     else:
         title = inert(title)
-        kind, bodies = NotifyFormat.TEXT, messages(edition, service.body_maxlen - _size(title) - 32)
+        size = size_in_bytes if is_mail or service.maxlen_in_bytes else size_in_units
+        # Many services count the title, and its "(1/2)", as part of the body.
+        kind, bodies = NotifyFormat.TEXT, messages(edition, service.body_maxlen - size(title) - 32, size)
     sender = Apprise()
     sender.add(service)
-    for number, body in enumerate(bodies[progress.messages :], progress.messages + 1):
-        if not sender.notify(body, title + f" ({number}/{len(bodies)})" * (len(bodies) > 1), body_format=kind):
+    for number, body in enumerate(bodies, 1):
+        if number <= min(progress.messages, len(bodies) - 1):
+            continue
+        numbered = title + f" ({number}/{len(bodies)})" * (len(bodies) > 1)
+        if not (result := sender.notify(body, numbered, body_format=kind, log_level=logging.DEBUG)):
+            yield _cause(result)
             return
         progress.messages, progress.done = number, number == len(bodies)
-        yield
+        yield None
 
 
-def messages(edition: Edition, limit: int) -> list[str]:
-    """The digest as a few texts of at most `limit`. Gaps come first, and the end counts the questions left out."""
-    head = render.text_head(edition)
-    if limit < _ROOMY:
-        return _split(head, max(limit, 40))[:1]
-    texts = _split(head, limit)
-    for index, question in enumerate(render.text_questions(edition)):
-        # Room for the closing line is kept in every message.
-        parts = _split(question, limit - 80)
-        if _size(texts[-1]) + _size(parts[0]) + 10 <= limit - 80:
-            parts[0] = f"{texts[-1]}\n\n{parts[0]}"
-            longer = texts[:-1] + parts
-        else:
-            longer = texts + parts
-        if len(longer) > _MAX_MESSAGES:
-            closing = edition.words("more", len(edition.questions) - index)
-            last = f"{texts[-1]}\n\n{closing}"
-            return [*texts[:-1], *_split(last, limit)]
-        texts = longer
-    return texts
-
-
-def _size(text: str) -> int:
-    """As the strictest service counts: after escaping for HTML, in UTF-16 units."""
-    return len(escape(text).replace("\n", "<br/>").encode("utf-16-le")) // 2
-
-
-def _split(text: str, limit: int) -> list[str]:
-    """Between lines, so that an address stays whole, unless a line is too long by itself."""
-    parts, room = [""], limit
-    for line in text.splitlines(keepends=True):
-        for word in [line] if _size(line) <= limit else re.findall(rf"\S{{1,{limit // 7}}}\s?|\s", line):
-            if (size := _size(word)) > room:
-                parts.append("")
-                room = limit
-            parts[-1] += word
-            room -= size
-    return [part.strip() for part in parts if part.strip()]
+def _cause(result: "AppriseResult") -> str:
+    """Only warnings and the socket's errors are read, because other lines of the log hold the news itself."""
+    lines = [
+        entry.message
+        for entry in result.logs()
+        if entry.level in ("WARNING", "ERROR") or entry.message.startswith("Socket Exception")
+    ]
+    # A host or an address may hold any word.
+    said = re.sub(r"host='[^']*'|url: \S+|\S+[.@]\w\S*", "", "\n".join(lines))
+    for pattern, words in _CAUSES.items():
+        if found := re.search(pattern, said, re.IGNORECASE):
+            return words.format(*found.groups())
+    return "the service did not accept it; check that URL"
 
 
 @contextmanager
 def _silenced() -> Iterator[None]:
-    """Apprise logs the URLs that it cannot read, and urllib3 the paths that it requests."""
+    """Keeps secrets out of the log: Apprise logs the URLs that it cannot read, and urllib3 the paths it requests."""
     loggers = [logging.getLogger(name) for name in _LOGGERS]
-    before = [(logger.propagate, logger.handlers) for logger in loggers]
+    before = [(logger.propagate, logger.handlers, logger.level) for logger in loggers]
     for logger in loggers:
         logger.propagate, logger.handlers = False, [logging.NullHandler()]
+        logger.setLevel(logging.DEBUG)
     try:
         yield
     finally:
-        for logger, (propagate, handlers) in zip(loggers, before, strict=True):
+        for logger, (propagate, handlers, level) in zip(loggers, before, strict=True):
             logger.propagate, logger.handlers = propagate, handlers
+            logger.setLevel(level)

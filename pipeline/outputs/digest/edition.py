@@ -1,96 +1,55 @@
-"""One run as its digest shows it: the listed items of the published tables, in the list's order."""
+"""An edition is what one page shows: a run, or a roll-up of several. It holds the wording that all formats share."""
 
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from functools import cached_property
-from itertools import groupby
-from typing import Any
+from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
-from pipeline.core.errors import InputError
 from pipeline.core.records import rank
-from pipeline.core.settings import MOST_DIGEST_ITEMS
 from pipeline.core.text import one_line
-from pipeline.outputs.digest.answer import LONGEST, Body, Claim, Source, compose, web_address
+from pipeline.outputs.citing import Source, web_address
+from pipeline.outputs.digest.stories import Story
+from pipeline.outputs.digest.topics import Answer, Question, count_stories
 from pipeline.outputs.digest.words import Words
-from pipeline.store.layout import Store
-from pipeline.store.query import open_tables
 from pipeline.store.summary import Summary
 
-_ANSWERED = ("grounded", "ungrounded", "fallback")
+
+def stem(name: str) -> str:
+    """The name of a page's files. No run id holds a tilde, so a run called "index" takes no other's name."""
+    return f"{name}~run" if name.lower() == "index" else name
 
 
-@dataclass
-class Answer:
-    engine: str
-    status: str
-    body: Body | None
-    """None if there is no text to show."""
-    retrieved_on: date
-    searched: bool = False
-    truncated: bool = False
-    error_kind: str | None = None
-    suggestions: str | None = None
-    label: str = ""
-    """What tells it from the other answers to its question."""
-
-    @property
-    def found_nothing(self) -> bool:
-        """The model searched and says that nothing is new, which leaves it nothing to cite."""
-        return bool(self.body and self.body.no_news and self.searched and self.status == "ungrounded")
-
-    @property
-    def nothing_new(self) -> bool:
-        if self.body and self.body.no_news:
-            return self.found_nothing or self.status == "grounded"
-        return bool(self.body and not self.body.new.blocks)
-
-    @property
-    def notes(self) -> list[str]:
-        """What a reader must be warned of, as keys of `Words`."""
-        notes = [] if self.status == "grounded" or self.found_nothing else [self.status]
-        if notes == ["ungrounded"] and self.body and self.body.no_news:
-            notes = ["unsearched"]
-        return notes + ["truncated"] * self.truncated
-
-    @property
-    def gaps(self) -> list[str]:
-        return [note for note in self.notes if note not in ("ungrounded", "unsearched")]
+def href_of(name: str) -> str:
+    return quote(f"{stem(name)}.html")
 
 
-@dataclass
-class Question:
-    text: str
-    anchor: str
-    answers: list[Answer] = field(default_factory=list)
-
-    @property
-    def columns(self) -> list[list[Answer]]:
-        """The answers of each engine."""
-        return [list(answers) for _, answers in groupby(self.answers, lambda answer: answer.engine)]
-
-    @property
-    def new_claims(self) -> int:
-        return sum(answer.body.new_claims for answer in self.answers if answer.body and answer.status == "grounded")
-
-    @property
-    def nothing_new(self) -> bool:
-        return all(answer.nothing_new for answer in self.answers)
-
-    @property
-    def notes(self) -> list[str]:
-        return list(dict.fromkeys(note for answer in self.answers for note in answer.notes))
+class Gap(NamedTuple):
+    question: Question
+    what: str
+    """What is wrong with one of its answers, in a word or two."""
 
 
 @dataclass
 class Edition:
     summary: Summary
-    sections: dict[str, list[Question]]
-    """By title, which is empty for questions outside any section."""
+    """Of the run, or of a roll-up's last run."""
+    folder: Path | None
+    """Where the job's pages are. A night is linked to only if its page is there."""
     updated: datetime
+    sections: dict[str, list[Question]] = field(default_factory=dict)
+    """By title, which is empty for questions outside any section."""
+    stories: list[Story] = field(default_factory=list)
+    """The most important first. Those of a run that was not ranked come last."""
+    days: int = 0
+    nights: list["Edition"] = field(default_factory=list)
+    """A roll-up's runs, oldest first."""
+    _pages: dict[date, str | None] = field(default_factory=dict)
 
     @cached_property
     def words(self) -> Words:
@@ -100,59 +59,168 @@ class Edition:
     def title(self) -> str:
         return one_line(self.summary.info.settings.title or self.summary.info.job, 200)
 
+    @property
+    def name(self) -> str:
+        return f"{self.summary.run_id}~{self.days}d" if self.days else self.summary.run_id
+
+    @property
+    def day(self) -> date:
+        return self.summary.info.run_date
+
+    @property
+    def dateline(self) -> str:
+        return self.words.period(self.day, self.days)
+
+    @property
+    def short_dateline(self) -> str:
+        return self.words("roll_up", self.days, self.day) if self.days else str(self.day)
+
     @cached_property
     def questions(self) -> list[Question]:
         return [question for questions in self.sections.values() for question in questions]
 
+    def in_order(self) -> Iterator[tuple[str, Question]]:
+        """Each question, with its section's title if it is the first in it."""
+        for section, questions in self.sections.items():
+            for index, question in enumerate(questions):
+                yield "" if index else section, question
+
     @cached_property
     def answers(self) -> list[Answer]:
-        return [answer for question in self.questions for answer in question.answers]
+        return [answer for each in self.nights or [self] for question in each.questions for answer in question.answers]
 
     @cached_property
     def engines(self) -> list[str]:
         return list(dict.fromkeys(answer.engine for answer in self.answers))
 
     @cached_property
-    def gaps(self) -> list[tuple[Question, str]]:
-        """Each answer that is missing or lacking, with what is wrong in a word or two."""
+    def ranked(self) -> list[Story]:
+        return [story for story in self.stories if story.story_id]
+
+    @property
+    def top(self) -> list[Story]:
+        """A roll-up has room for twice as many top stories as a night."""
+        return self.ranked[: self.summary.info.settings.top_stories * (2 if self.days else 1)]
+
+    @cached_property
+    def stories_under(self) -> dict[Question, list[Story]]:
+        under = defaultdict(list)
+        for story in self.stories:
+            for question in dict.fromkeys(telling.question for telling in story.tellings):
+                under[question].append(story)
+        return under
+
+    def count(self, question: Question) -> str:
+        """How much news a topic has, or nothing if it has none."""
+        stories = self.stories_under[question]
+        if ranked := sum(bool(story.story_id) for story in stories):
+            return self.words("stories", ranked)
+        new = max((len(answer.body.news) for answer in question.answers if answer.body), default=0)
+        return self.words("new", new) if new else ""
+
+    @cached_property
+    def gaps(self) -> list[Gap]:
+        """Each answer that is missing, cut short or without sources."""
         return [
-            (question, ", ".join([*filter(None, [answer.label]), *(self.words(f"{gap}_tag") for gap in answer.gaps)]))
+            Gap(question, ", ".join(filter(None, [answer.label, *(self.words(f"{n}_tag") for n in answer.notes)])))
             for question in self.questions
             for answer in question.answers
-            if answer.gaps
+            if answer.notes
         ]
 
     @property
+    def gap_summary(self) -> str:
+        kinds = Counter(self.words(f"{answer.notes[0]}_tag") for answer in self.answers if answer.notes)
+        return f"{self.words('gaps', len(self.gaps))}: " + ", ".join(f"{tag} ({n:,})" for tag, n in kinds.most_common())
+
+    @cached_property
     def tally(self) -> str:
         words = self.words
-        with_news = sum(bool(question.new_claims) for question in self.questions)
-        folded = sum(answer.body.folded_claims for answer in self.answers if answer.body)
-        parts = [words("questions", len(self.questions))]
-        if with_news:
-            parts.append(words("with_news", with_news))
+        parts = [words("stories", len(self.ranked))] if self.ranked else []
+        if self.days:
+            return " · ".join([*parts, words("nights", len(self.nights))])
+        parts.append(words("questions", len(self.questions)))
+        if self.stories and not self.ranked:
+            parts.append(words("with_news", len(self.stories)))
         elif self.questions and all(question.nothing_new for question in self.questions):
             parts.append(words("nothing_new"))
-        parts += [words(key, number) for key, number in (("folded", folded), ("gaps", len(self.gaps))) if number]
-        return " · ".join(parts)
+        repeats = [[answer.repeats for answer in question.answers] for question in self.questions]
+        told = {claim.story_id for answers in repeats for claims in answers for claim in claims if claim.story_id}
+        loose = ([[claim for claim in claims if not claim.story_id] for claims in answers] for answers in repeats)
+        counts = {"folded": len(told) + sum(map(count_stories, loose)), "gaps": len(self.gaps)}
+        return " · ".join(parts + [words(key, number) for key, number in counts.items() if number])
 
     @property
     def notices(self) -> list[str]:
-        notices = [self.words("simulated")] * self.summary.simulated
+        """Warnings. They never hold a provider's own words, because a digest is made to be shared."""
+        words, info = self.words, self.summary.info
+        notices = [words("simulated")] * self.summary.simulated
+        if self.days:
+            return notices
         if self.summary.running and self.summary.counts.get("pending"):
-            notices.append(self.words("running"))
-        elif self.summary.info.stopped:
-            notices.append(self.words("stopped", one_line(self.summary.info.stopped, 300)))
+            notices.append(words("running"))
+        elif info.stopped:
+            causes = dict.fromkeys(filter(None, map(words.cause, info.stop_kinds)))
+            notices.append(" ".join([words("stopped"), *causes]))
         return notices
 
     @property
+    def remarks(self) -> list[str]:
+        """What a reader should know about how the page was made. It is said more quietly than a warning."""
+        words = self.words
+        if self.days:
+            unranked = sum(bool(night.stories and not night.ranked) for night in self.nights)
+            counts = {"unranked_nights": unranked, "gaps_in_nights": sum(len(night.gaps) for night in self.nights)}
+            return [words(key, number) for key, number in counts.items() if number]
+        remarks = list(filter(None, [self.shared_period]))
+        with_news = [answer for answer in self.answers if answer.body and answer.body.news]
+        unread = sum(answer.unread for answer in with_news)
+        if unread and unread == len(with_news) and not self.ranked:
+            return [*remarks, words("no_reader")]
+        remarks += [words("unread", unread)] * bool(unread)
+        is_ranked = self.ranked or not with_news or not self.summary.info.settings.top_stories
+        return remarks if is_ranked else [*remarks, words("unranked")]
+
+    @cached_property
+    def shared_period(self) -> str:
+        """If every question covers the same several days, that is said once, at the top."""
+        periods = {answer.period for answer in self.answers}
+        return periods.pop() if len(periods) == 1 else ""
+
+    def period(self, question: Question) -> str:
+        return "" if self.shared_period else next((each.period for each in question.answers if each.period), "")
+
+    def warnings(self, answer: Answer) -> list[str]:
+        """A sentence for each thing that is wrong with an answer, with its cause and what will come of it."""
+        warnings = [self.words(note) for note in answer.notes]
+        if warnings:
+            cause = self.words.cause(answer.error_kind) if answer.status == "failed" else ""
+            warnings[0] = " ".join(filter(None, [warnings[0], cause, self.words("caught_up") * answer.caught_up]))
+        return warnings
+
+    def fold_label(self, answer: Answer) -> str:
+        repeats = answer.repeats
+        counts = {"folded": count_stories([repeats]), "filler": len(answer.body.folded if answer.body else ())}
+        counts["filler"] -= len(repeats)
+        return " · ".join(self.words(key, number) for key, number in counts.items() if number)
+
+    def in_place_of(self, answer: Answer) -> str:
+        """What stands for an answer that is all folded. If another topic tells its news, the topic links there."""
+        if any(aside.kind == "elsewhere" for aside in answer.asides):
+            return ""
+        return self.words("same_news" if answer.told_tonight else "nothing_new")
+
+    @property
     def window(self) -> str | None:
-        info = self.summary.info
-        if not (info.window_start and info.window_end):
+        start, info = (self.nights or [self])[0].summary.info.window_start, self.summary.info
+        if not (start and info.window_end):
             return None
-        ends = (
-            f"{end.astimezone(ZoneInfo(info.timezone)):%Y-%m-%d %H:%M}" for end in (info.window_start, info.window_end)
-        )
+        ends = (f"{end.astimezone(ZoneInfo(info.timezone)):%Y-%m-%d %H:%M}" for end in (start, info.window_end))
         return self.words("window", *ends, info.timezone)
+
+    @property
+    def small_print(self) -> str:
+        return " ".join(filter(None, [self.window, self.words("caution"), self.words("headlines") * bool(self.top)]))
 
     @property
     def rerun(self) -> str | None:
@@ -168,89 +236,36 @@ class Edition:
 
     @property
     def url(self) -> str | None:
-        return self.folder_url and self.folder_url + quote(f"{stem(self.summary.run_id)}.html")
+        return self.folder_url and self.folder_url + href_of(self.name)
+
+    def page_of(self, day: date, anchor: str = "") -> str | None:
+        """A relative link to the job's page of that day, if the folder has one."""
+        if day not in self._pages:
+            name = f"{self.summary.info.job}-{day}"
+            self._pages[day] = href_of(name) if self.folder and (self.folder / f"{name}.html").exists() else None
+        page = self._pages[day]
+        return f"{page}#{anchor}" if page and anchor else page
+
+    def since(self, story: Story) -> str:
+        """For a story that began before this edition's first telling of it, since when it has run."""
+        is_update = story.first_seen < story.tellings[0].day
+        return self.words("since", self.words.short_day(story.first_seen)) if is_update else ""
+
+    def backing(self, story: Story) -> str:
+        if story.publishers:
+            return self.words("publishers", story.publishers)
+        return "" if any(excerpt.side.sources for excerpt in story.excerpts) else self.words("ungrounded_tag")
 
     @property
-    def grade(self) -> int:
-        """Rises when a run gains an answer or a better one."""
-        return sum(rank(answer.status) + (not answer.truncated) for answer in self.answers if answer.body)
+    def grades(self) -> dict[str, int]:
+        """How good each answer is, by item, and whether there are top stories. A rise in any is worth an update."""
+        grades = Counter({"top": 1} if self.top else {})
+        for answer in self.answers:
+            grades[answer.item_id] += rank(answer.status) + (not answer.truncated) if answer.body else 0
+        return dict(grades)
 
     def about(self, source: Source, answer: Answer) -> str:
         """A source's domain, unless that is its name, and its date."""
         dated = ("published", source.published_on) if source.published_on else ("retrieved", answer.retrieved_on)
         domain = f"{source.domain} · " if source.domain and source.domain != source.name else ""
         return domain + self.words(*dated)
-
-
-def stem(run_id: str) -> str:
-    """The name of a run's files. No run id holds a tilde, so a run called "index" takes no other's name."""
-    return f"{run_id}~run" if run_id.lower() == "index" else run_id
-
-
-def read_edition(store: Store, summary: Summary) -> Edition:
-    info = summary.info
-    if summary.items > MOST_DIGEST_ITEMS:
-        raise InputError(
-            f"Run {info.run_id} has {summary.items:,} items, and a digest holds at most {MOST_DIGEST_ITEMS:,}. "
-            "Read it with `citewell export` or `citewell coverage`."
-        )
-    with open_tables(store, [summary.run_id]) as tables:
-
-        def children(table: str, columns: str, order: str) -> dict[str, list[Any]]:
-            rows = defaultdict(list)
-            for row in tables.execute(f"SELECT answer_id, {columns} FROM {table} ORDER BY {order}").fetchall():
-                rows[row[0]].append(row[1:])
-            return rows
-
-        chunks = children("chunks", "chunk_index, kind, uri, url, title, domain, cited, published_on", "chunk_index")
-        supports = children("supports", "support_index, chunk_index, start_char, end_char, NULL, placement", "2")
-        claims = children(
-            "claims", "start_char, end_char, if(novelty = 'repeat', first_seen, NULL), coalesce(context, '')", "2"
-        )
-        rows = tables.execute(
-            """SELECT answer_id, coalesce(section, ''), question_id, question, provider, model, status, answer,
-                query_count > 0, truncated, error_kind, search_suggestions, epoch(answered_at)
-            FROM answers WHERE listed ORDER BY list_row, repeat, position, candidate_index"""
-        ).fetchall()
-
-    zone = ZoneInfo(info.timezone)
-    sections: dict[str, list[Question]] = {}
-    questions: dict[tuple[str, str, str], Question] = {}
-    for key, section, question_id, asked, provider, model, status, text, *rest in rows:
-        searched, truncated, cause, suggestions, at = rest
-        if (question := questions.get((section, question_id, asked))) is None:
-            question = questions[section, question_id, asked] = Question(asked, f"q{len(questions) + 1}")
-            sections.setdefault(section, []).append(question)
-        body = None
-        if status in _ANSWERED and text:
-            body = compose(text, chunks[key], supports[key], [Claim(*claim) for claim in claims[key]])
-        question.answers.append(
-            Answer(
-                engine=model if provider == "gemini" else f"{provider}:{model}",
-                status=status,
-                body=body,
-                retrieved_on=datetime.fromtimestamp(at, zone).date() if at else info.run_date,
-                searched=searched,
-                truncated=bool(body and (truncated or len(text) > LONGEST)),
-                error_kind=cause,
-                suggestions=suggestions,
-            )
-        )
-    last = max((row[-1] for row in rows if row[-1]), default=info.created_at.timestamp())
-    edition = Edition(summary, sections, datetime.fromtimestamp(int(last), UTC))
-    _label(edition)
-    return edition
-
-
-def _label(edition: Edition) -> None:
-    """Gives each engine the same column under every question."""
-    for question in edition.questions:
-        engines = [answer.engine for answer in question.answers]
-        seen = dict.fromkeys(engines, 0)
-        for answer in question.answers:
-            seen[answer.engine] += 1
-            parts = [answer.engine] * (len(edition.engines) > 1)
-            if len(engines) > len(seen):
-                parts.append(edition.words("sample", seen[answer.engine]))
-            answer.label = " · ".join(parts)
-        question.answers.sort(key=lambda answer: edition.engines.index(answer.engine))

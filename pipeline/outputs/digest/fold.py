@@ -1,4 +1,4 @@
-"""Parts an answer into what is new and what repeats. Every piece of text ends up on at least one side."""
+"""Divides an answer into what is shown and what is folded. Every piece of text ends up on at least one side."""
 
 import re
 from collections.abc import Sequence
@@ -31,18 +31,18 @@ def fold(blocks: Sequence[Block], in_item: bool = False) -> tuple[list[Block], l
         elif block.pieces:
             if in_item and block is blocks[0] and next_container & _NEW:
                 _keep(block)
-            loose = [piece for piece in block.pieces if not piece.claimed]
+            loose = [piece for piece in block.pieces if not piece.claim]
             rank = _rank(block, loose)
             sides = 0
             for piece in block.pieces:
-                if piece.claimed or not rank:
+                if piece.claim or not rank:
                     sides |= _OLD if piece.folded else _NEW
             if rank:
                 below = (next_container or governed[rank] or governed[0]) if rank == _LEAD_IN else governed[rank]
                 sides = sides | below or _NEW
             if sides & _NEW and (pieces := _trim(_label(block) + [p for p in block.pieces if not p.folded])):
                 new.append(replace(block, pieces=pieces))
-            if sides & _OLD and (pieces := _trim([p for p in block.pieces if p.folded or (rank and not p.claimed)])):
+            if sides & _OLD and (pieces := _trim([p for p in block.pieces if p.folded or (rank and not p.claim)])):
                 old.append(replace(block, pieces=pieces))
             next_container = 0
         else:
@@ -83,7 +83,7 @@ def _keep(block: Block) -> Block:
 
 
 def _hoisted(item: Block) -> list[Block]:
-    """An item whose own text stayed behind would be an empty bullet above its sub-items."""
+    """Replaces a list item that has no text on this side by its sub-items, so that no empty bullet is shown."""
     only = item.children[0]
     return only.children if len(item.children) == 1 and only.tag == "ul" and not item.number else [item]
 

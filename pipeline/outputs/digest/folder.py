@@ -1,148 +1,130 @@
-"""A folder of digests. Each page names itself in its head, so the index and the feed need no other record.
-
-Only files that Citewell wrote are ever replaced or deleted.
-"""
+"""Writes pages into a folder of digests, and takes them out. Only files that Citewell wrote are replaced or deleted."""
 
 import errno
-import html
 import re
-import uuid
+from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, date, datetime
 from pathlib import Path
-from urllib.parse import quote
-from xml.etree import ElementTree
 
 import msgspec
-from msgspec import Struct
+from markupsafe import Markup
 
-from pipeline.outputs.digest import render
-from pipeline.outputs.digest.edition import read_edition, stem
+from pipeline.outputs.digest import archive, render, texts
+from pipeline.outputs.digest.archive import Entry, is_ours
+from pipeline.outputs.digest.edition import Edition, stem
+from pipeline.outputs.digest.night import read_edition
+from pipeline.outputs.digest.rollup import read_nights, roll_up
 from pipeline.outputs.digest.words import Words
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.summary import Summary
 
-_ENTRY = re.compile(r'<meta name="citewell-entry" content="([^"]*)">')
-_HEAD_BYTES = 32_768
-# Older entries keep their title and link, so the feed stays small.
-_FULL_ENTRIES, _ENTRY_LENGTH = 14, 100_000
-_ATOM = "{http://www.w3.org/2005/Atom}"
+_FEED_ENTRY_LENGTH = 100_000
+# Model text is always escaped, so only the page's own navigation can match.
+_NIGHTS = re.compile(r'<nav class="nights">.*?</nav>')
 
 
-class Entry(Struct):
-    """What the index and the feed say about a run."""
+def write_digest(store: Store, summary: Summary, out: Path, days: int | None = None) -> Path:
+    """Writes the run's page and Markdown, the index and the feed, and returns the page.
 
-    run_id: str
-    job: str
-    title: str
-    run_date: date
-    created: datetime
-    updated: datetime
-    lang: str
-    simulated: bool
-    tally: str
-    folder_url: str | None
-
-    @property
-    def href(self) -> str:
-        return quote(f"{stem(self.run_id)}.html")
-
-    @property
-    def urn(self) -> str:
-        return _urn(f"{self.run_id} {self.created.timestamp()}")
-
-
-def write_digest(store: Store, summary: Summary, out: Path) -> Path:
-    """Writes the run's page and Markdown, the index and the feed, and returns the page."""
-    page, markdown = _files(out, summary.run_id)
-    for path in (page, markdown, out / "index.html", out / "feed.xml"):
-        if path.is_file() and path.stat().st_size and not _is_ours(path):
-            cure = "Move it, or give the digest another folder"
-            raise FileExistsError(errno.EEXIST, f"{path.name} is there, and Citewell did not write it. {cure}")
-    edition, info = read_edition(store, summary), summary.info
-    entry = Entry(
-        run_id=info.run_id,
-        job=info.job,
-        title=edition.title,
-        run_date=info.run_date,
-        created=info.created_at,
-        updated=edition.updated,
-        lang=edition.words.lang,
-        simulated=summary.simulated,
-        tally=edition.tally,
-        folder_url=edition.folder_url,
-    )
-    out.mkdir(parents=True, exist_ok=True)
-    write_whole(page, render.page(edition, msgspec.json.encode(entry).decode()).encode())
-    write_whole(markdown, render.markdown(edition).encode())
-    with _locked(store):
-        _write_lists(out, {entry.urn: render.brief(edition, _ENTRY_LENGTH)})
-    return page
+    With `days`, the page is a roll-up. It links to its nights, so those that the folder lacks are written too.
+    """
+    if days is None:
+        return _write(store, read_edition(store, summary, out), out)
+    nights = []
+    for night in read_nights(store, summary, days, out):
+        if not _files(out, night.name)[0].exists():
+            _write(store, night, out)
+        nights.append(night)
+    return _write(store, roll_up(nights, days), out)
 
 
 def remove_pages(store: Store, run_ids: Collection[str], out: Path) -> None:
-    """Deletes these runs' files, and takes them out of the index and the feed."""
-    for run_id in run_ids:
-        for path in _files(out, run_id):
-            if _is_ours(path):
-                path.unlink()
-    if _is_ours(out / "index.html") and (_is_ours(out / "feed.xml") or not (out / "feed.xml").exists()):
-        with _locked(store):
-            _write_lists(out, {})
+    """Deletes these runs' files and the roll-ups that hold their text, and takes them out of the index and the feed.
+
+    It can be repeated after a kill: what remains to do is read from the folder, and a page goes after its Markdown.
+    """
+    if not out.is_dir():
+        return
+    with _locked(store):
+        roll_ups = [entry.run_id for entry in archive.read_entries(out) if set(entry.covers).intersection(run_ids)]
+        doomed = [path for name in (*roll_ups, *run_ids) for path in reversed(_files(out, name))]
+        lists = [out / "index.html", out / "feed.xml"]
+        # A write that was killed leaves its text in a file beside the one that it was to replace.
+        for aside in out.glob(".*.tmp"):
+            if out / aside.name[1:].rsplit(".", 2)[0] in (*doomed, *lists):
+                aside.unlink(missing_ok=True)
+        for path in filter(is_ours, doomed):
+            path.unlink()
+        if any(map(is_ours, lists)) and not any(map(_is_anothers, lists)):
+            entries = archive.read_entries(out)
+            _link_nights(out, entries)
+            archive.write_lists(out, entries, {})
 
 
-def _files(out: Path, run_id: str) -> tuple[Path, Path]:
-    return out / f"{stem(run_id)}.html", out / f"{stem(run_id)}.md"
+def _write(store: Store, edition: Edition, out: Path) -> Path:
+    page, markdown = _files(out, edition.name)
+    for path in filter(_is_anothers, (page, markdown, out / "index.html", out / "feed.xml")):
+        cure = "Move it, or give the digest another folder"
+        raise FileExistsError(errno.EEXIST, f"{path.name} is there, and Citewell did not write it. {cure}")
+    archived = archive.archived_words(edition)
+    entry = archive.entry_of(edition, archived)
+    out.mkdir(parents=True, exist_ok=True)
+    with _locked(store):
+        others = [each for each in archive.read_entries(out) if each.run_id != entry.run_id]
+        entries = sorted([entry, *others], key=archive.newness, reverse=True)
+        nights = _navigation(entries)[entry.run_id]
+        html = render.page(edition, entry=msgspec.json.encode(entry).decode(), nights=nights, archived=archived)
+        write_whole(page, html.encode())
+        write_whole(markdown, texts.markdown(edition).encode())
+        _link_nights(out, entries)
+        archive.write_lists(out, entries, {entry.urn: render.brief(edition, _FEED_ENTRY_LENGTH)})
+    return page
 
 
-def _is_ours(path: Path) -> bool:
-    """Every file that is written here ends with the signature."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 1024, 0))
-        return f"{render.SIGNATURE} ·".encode() in file.read()
+def _navigation(entries: list[Entry]) -> dict[str, Markup]:
+    """For each page, the links to its job's night before and night after. Roll-ups of one length form a series too."""
+    series: dict[tuple[str, int], list[Entry]] = defaultdict(list)
+    for entry in reversed(entries):
+        series[entry.job, entry.days].append(entry)
+    link = Markup('<a href="{}" rel="{}">{}</a>')
+    navigation = {}
+    for pages in series.values():
+        for before, entry, after in zip([None, *pages[:-1]], pages, [*pages[1:], None], strict=True):
+            words = Words(entry.lang)
+            links = [
+                link.format(before.href, "prev", f"← {words.short_day(before.run_date)}") if before else "",
+                link.format("index.html", "index", words("archive")),
+                link.format(after.href, "next", f"{words.short_day(after.run_date)} →") if after else "",
+            ]
+            navigation[entry.run_id] = Markup('<nav class="nights">{}</nav>').format(Markup("").join(links))
+    return navigation
+
+
+def _link_nights(out: Path, entries: list[Entry]) -> None:
+    """Corrects the links of each page whose neighbours have changed. A page cannot know its next night when written."""
+    navigation = _navigation(entries)
+    for entry in entries:
+        path, links = out / entry.file, str(navigation[entry.run_id])
+        if (found := _NIGHTS.search(archive.read_head(path))) and found[0] != links:
+            write_whole(path, path.read_bytes().replace(found[0].encode(), links.encode()))
+
+
+def _files(out: Path, name: str) -> tuple[Path, Path]:
+    return out / f"{stem(name)}.html", out / f"{stem(name)}.md"
+
+
+def _is_anothers(path: Path) -> bool:
+    return path.is_file() and bool(path.stat().st_size) and not is_ours(path)
 
 
 @contextmanager
 def _locked(store: Store) -> Iterator[None]:
-    """Two jobs that finish together each see the other's page. A read-only store has no such jobs."""
+    """Takes turns, so that two jobs that finish together each list the other's page.
+
+    A read-only store cannot be locked, and has no job running.
+    """
     with ExitStack() as stack:
         with suppress(OSError):
             stack.enter_context(store.lock("digest"))
         yield
-
-
-def _write_lists(out: Path, contents: dict[str, str]) -> None:
-    entries = sorted(_entries(out), key=lambda entry: (entry.run_date, entry.created), reverse=True)
-    with suppress(FileNotFoundError, ElementTree.ParseError):
-        for old in ElementTree.parse(out / "feed.xml").iter(f"{_ATOM}entry"):
-            contents.setdefault(old.findtext(f"{_ATOM}id", ""), old.findtext(f"{_ATOM}content", ""))
-    titles = {entry.job: entry.title for entry in reversed(entries)}
-    words = Words(entries[0].lang if entries else None)
-    values = {"entries": entries, "words": words, "lang": words.lang, "several": len(titles) > 1}
-    values["title"] = " · ".join(sorted(set(titles.values()))) or "Citewell"
-    write_whole(out / "index.html", render.fill("index.html", **values).encode())
-    feed = render.fill(
-        "feed.xml",
-        urn=_urn(entries[-1].job if entries else ""),
-        url=next((entry.folder_url for entry in entries if entry.folder_url), ""),
-        updated=max((entry.updated for entry in entries), default=datetime.now(UTC)),
-        contents={entry.urn: contents.get(entry.urn) for entry in entries[:_FULL_ENTRIES]},
-        **values,
-    )
-    write_whole(out / "feed.xml", feed.encode())
-
-
-def _entries(out: Path) -> Iterator[Entry]:
-    for path in out.glob("*.html"):
-        with suppress(OSError, msgspec.DecodeError), path.open("rb") as file:
-            if found := _ENTRY.search(file.read(_HEAD_BYTES).decode(errors="replace")):
-                entry = msgspec.json.decode(html.unescape(found[1]), type=Entry)
-                if _files(out, entry.run_id)[0] == path:
-                    yield entry
-
-
-def _urn(name: str) -> str:
-    return uuid.uuid5(uuid.NAMESPACE_URL, f"citewell:{name}").urn

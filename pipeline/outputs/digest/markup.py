@@ -1,15 +1,14 @@
 """Writes an answer's blocks as HTML, Markdown or plain text. Only markup made here is markup: the rest is escaped."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from html import escape
 from itertools import groupby, zip_longest
 
 from markupsafe import Markup
 
-from pipeline.outputs.digest.answer import Source
-from pipeline.outputs.digest.blocks import BOLD, CODE, ITALIC, STRUCK, Block, Piece
-from pipeline.outputs.digest.words import Words
+from pipeline.outputs.citing import Source, plain_numbers
+from pipeline.outputs.digest.blocks import BOLD, CODE, ITALIC, STRUCK, Aside, Block, Piece
 
 _EXTERNAL = 'target="_blank" rel="noopener noreferrer"'
 _TAGS = ((CODE, "code"), (STRUCK, "s"), (ITALIC, "em"), (BOLD, "strong"))
@@ -37,34 +36,54 @@ def escape_markdown(text: str) -> str:
     return _ENTITY.sub("&amp;", text).replace("<", "&lt;").replace(">", "&gt;")
 
 
+def link(href: str | None, text: str) -> Markup:
+    """A link that leaves the page, or only the text if there is no address."""
+    text = escape(text, quote=False)
+    return Markup(f'<a href="{escape(href)}" {_EXTERNAL} dir="auto">{text}</a>' if href else f"<bdi>{text}</bdi>")
+
+
+Cite = Callable[[tuple[int, ...]], str]
+"""Writes the HTML of the citation numbers that follow a claim."""
+
+
 class _Writer:
-    """With `dated`, each repeat is followed by the day on which it was first seen."""
+    """With `noted`, each folded claim is followed by a note that says where it was told before."""
 
-    def __init__(self, sources: Mapping[int, Source], words: Words, dated: bool = False) -> None:
-        self.sources, self.words, self.dated = sources, words, dated
+    def __init__(self, sources: Mapping[int, Source], noted: bool = False) -> None:
+        self.sources, self.noted = sources, noted
 
-    def _stretches(self, pieces: Sequence[Piece], is_dated: bool) -> Iterator[tuple[list[Piece], str]]:
-        """Pieces up to and including each that citations or a date follow, and that date."""
+    def _stretches(self, pieces: Sequence[Piece], with_notes: bool) -> Iterator[tuple[list[Piece], Aside | None]]:
+        """Runs of pieces, each ending where citations or a note must be written, and the aside for that note."""
         stretch: list[Piece] = []
-        filled = [piece for piece in pieces if not piece.text.isspace()] if self.dated and is_dated else []
+        filled = [piece for piece in pieces if not piece.text.isspace()] if self.noted and with_notes else []
         pairs = zip_longest(filled, filled[1:])
-        dated = {id(piece) for piece, after in pairs if not after or after.first_seen != piece.first_seen}
+        notes = {id(piece): piece.aside for piece, after in pairs if not after or after.aside != piece.aside}
         for piece in pieces:
             stretch.append(piece)
-            note = self.words("first_seen", piece.first_seen) if piece.first_seen and id(piece) in dated else ""
-            if piece.cites or note or piece is pieces[-1]:
-                yield stretch, note
+            aside = notes.get(id(piece))
+            if piece.cites or aside or piece is pieces[-1]:
+                yield stretch, aside if aside and aside.note else None
                 stretch = []
 
 
 def _styled(stretch: list[Piece]) -> Iterator[tuple[str, Piece]]:
     """Joins neighbours that look the same."""
-    for _, group in groupby(stretch, lambda piece: (piece.style, piece.link, piece.first_seen, piece.text == "\n")):
+    for _, group in groupby(stretch, lambda piece: (piece.style, piece.link, piece.aside, piece.text == "\n")):
         pieces = list(group)
         yield "".join(piece.text for piece in pieces), pieces[0]
 
 
 class HtmlWriter(_Writer):
+    """Unless `cite` says otherwise, each citation is a link to its source."""
+
+    def __init__(
+        self, sources: Mapping[int, Source], noted: bool = False, cite: Cite | None = None, anchors: bool = True
+    ) -> None:
+        super().__init__(sources, noted)
+        self._cite = cite or self._linked_numbers
+        self._with_anchors = anchors
+        self._anchors = {""}
+
     def write(self, blocks: Sequence[Block]) -> Markup:
         return Markup("".join(map(self._block, blocks)))
 
@@ -83,18 +102,22 @@ class HtmlWriter(_Writer):
         if tag == "table":
             return f'<div class="scroll"><table>{inside}</table></div>\n'
         if tag[0] == "h":
-            # Below the question, which is an h3.
+            # The question is an h3, so the answer's own headings rank below that.
             tag = "h4" if tag < "h4" else "h5"
         attributes = f' value="{block.number}"' if block.number else "" if tag == "li" else ' dir="auto"'
         return f"<{tag}{attributes}>{inside}</{tag}>\n"
 
-    def _cell(self, cell: Block, is_dated: bool) -> str:
+    def _cell(self, cell: Block, with_notes: bool) -> str:
         align = f' style="text-align:{cell.align}"' if cell.align else ""
-        return f"<{cell.tag}{align}>{self._inline(cell.pieces, is_dated)}</{cell.tag}>\n"
+        return f"<{cell.tag}{align}>{self._inline(cell.pieces, with_notes)}</{cell.tag}>\n"
 
-    def _inline(self, pieces: Sequence[Piece], is_dated: bool = True) -> str:
+    def _inline(self, pieces: Sequence[Piece], with_notes: bool = True) -> str:
         out = []
-        for stretch, note in self._stretches(pieces, is_dated):
+        for stretch, aside in self._stretches(pieces, with_notes):
+            for piece in stretch if self._with_anchors else ():
+                if piece.claim and piece.claim.anchor not in self._anchors:
+                    self._anchors.add(piece.claim.anchor)
+                    out.append(f'<span id="{piece.claim.anchor}" class="mark"></span>')
             for text, piece in _styled(stretch):
                 html = escape(text, quote=False).replace("\n", "<br>\n")
                 if piece.style:
@@ -102,19 +125,24 @@ class HtmlWriter(_Writer):
                         html = f"<{tag}>{html}</{tag}>" if piece.style & style else html
                 if piece.link:
                     html = f'<a href="{escape(piece.link)}" {_EXTERNAL}>{html}</a>'
-                if piece.first_seen and not self.dated:
-                    html = f'<span class="seen" title="{self.words("first_seen", piece.first_seen)}">{html}</span>'
+                if (seen := piece.aside) and not self.noted:
+                    html = f'<span class="seen" title="{escape(seen.note)}">{html}</span>'
                 out.append(html)
-            out.append(self._cites(stretch[-1]) + (f' <small class="since">{note}</small>' if note else ""))
+            out.append(self._cites(stretch[-1]))
+            if aside:
+                href = f' href="{escape(aside.href)}"' if aside.href else ""
+                out.append(f' <a class="since"{href}>{escape(aside.note)}</a>')
         return "".join(out)
 
     def _cites(self, piece: Piece) -> str:
-        links = []
-        for source in map(self.sources.__getitem__, piece.cites):
-            title = escape(" · ".join(dict.fromkeys(filter(None, (source.name, source.domain)))))
-            href = f' href="{escape(source.href)}" {_EXTERNAL}' if source.href else ""
-            links.append(f'<a{href} title="{title}">[{source.number}]</a>')
-        return f'<sup class="cite">{"<wbr>".join(links)}</sup>' if links else ""
+        return f'<sup class="cite">{self._cite(piece.cites)}</sup>' if piece.cites else ""
+
+    def _linked_numbers(self, numbers: tuple[int, ...]) -> str:
+        sources = map(self.sources.__getitem__, numbers)
+        return "".join(
+            f'<a href="{escape(each.href)}" {_EXTERNAL}>[{each.number}]</a>' if each.href else f"[{each.number}]"
+            for each in sources
+        )
 
 
 class TextWriter(_Writer):
@@ -142,8 +170,8 @@ class TextWriter(_Writer):
             self._inline(cell.pieces, cell is row.children[-1]).replace("\n", " ") for cell in row.children
         )
 
-    def _inline(self, pieces: Sequence[Piece], is_dated: bool = True) -> str:
-        return inert("".join(piece.text + "".join(f"[{number}]" for number in piece.cites) for piece in pieces))
+    def _inline(self, pieces: Sequence[Piece], with_notes: bool = True) -> str:
+        return inert("".join(piece.text + plain_numbers(piece.cites) for piece in pieces))
 
 
 class MarkdownWriter(TextWriter):
@@ -168,16 +196,16 @@ class MarkdownWriter(TextWriter):
             return ("#### " if block.tag < "h4" else "##### ") + text.replace("\n", " ")
         return "  \n".join(line.strip() for line in text.split("\n")) if block.tag == "p" else text
 
-    def _inline(self, pieces: Sequence[Piece], is_dated: bool = True) -> str:
+    def _inline(self, pieces: Sequence[Piece], with_notes: bool = True) -> str:
         out: list[str] = []
-        for stretch, note in self._stretches(pieces, is_dated):
+        for stretch, aside in self._stretches(pieces, with_notes):
             parts = list(_styled(stretch))
             for index, (text, piece) in enumerate(parts):
                 before = out[-1][-1:] if out else ""
                 after = parts[index + 1][0][:1] if index + 1 < len(parts) else ""
                 marked = "\n" if text == "\n" else _emphasised(text, piece.style, before, after)
                 out.append(f"[{marked}]({piece.link})" if piece.link and text.strip() else marked)
-            out.append(self._cites(stretch[-1]) + (f" ({note})" if note else ""))
+            out.append(self._cites(stretch[-1]) + (f" ({escape_markdown(aside.note)})" if aside else ""))
         return "".join(out)
 
     def _cites(self, piece: Piece) -> str:
@@ -192,7 +220,7 @@ def _fence(code: str, shortest: int) -> str:
 def _emphasised(text: str, style: int, before: str, after: str) -> str:
     """Emphasis cannot open or close on a space, nor on punctuation that has a letter outside it."""
     if style & CODE:
-        # Viewers differ on where a code span ends in a table, so none may hold a bar.
+        # Code that holds a bar is written as plain text, because viewers differ on where it ends in a table.
         if "|" in text or "`" in text or before == "`" or not text.strip():
             return escape_markdown(text)
         return f"`{text}`"

@@ -1,124 +1,128 @@
-"""An edition as a page, as Markdown, and as the shorter HTML and text that feeds, mail and chat carry."""
+"""An edition as HTML: the page, and the shorter version that mail and the feed carry."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
+from html import escape
 
-from pipeline.core.text import one_line, printable
+from markupsafe import Markup
+
+from pipeline.core.text import printable
+from pipeline.outputs.citing import Source, plain_numbers
 from pipeline.outputs.digest import suggestions
-from pipeline.outputs.digest.answer import Source
-from pipeline.outputs.digest.edition import Answer, Edition, Question
-from pipeline.outputs.digest.markup import HtmlWriter, MarkdownWriter, TextWriter, escape_markdown, inert
+from pipeline.outputs.digest.answer import Side
+from pipeline.outputs.digest.edition import Edition
+from pipeline.outputs.digest.markup import Cite, HtmlWriter, link
+from pipeline.outputs.digest.topics import Answer
 from pipeline.outputs.pages import environment
 
 SIGNATURE = "Citewell digest"
-_GAPS_NAMED = 10
+GAPS_NAMED = 10
+"""Outside the page, where nothing can be folded, further gaps are only counted."""
 
 
 def fill(template: str, **values: object) -> str:
-    return _clean(environment(__package__).get_template(template).render(signature=SIGNATURE, **values))
+    return clean(environment(__package__).get_template(template).render(signature=SIGNATURE, **values))
 
 
-def _clean(text: str) -> str:
-    """Also valid in XML."""
+def clean(text: str) -> str:
+    """The text with nothing that a terminal would act on, and nothing that XML forbids."""
     return printable(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
 
 
-def page(edition: Edition, entry: str = "") -> str:
-    return fill("page.html", entry=entry, frame=suggestions.frame, **_shared(edition))
+class _Cards:
+    """The cards that name a citation's publishers. Each is a popover, which opens on touch and needs no script."""
+
+    def __init__(self, edition: Edition) -> None:
+        self._edition = edition
+        self._ids: dict[tuple[Answer, tuple[int, ...]], str] = {}
+
+    def write(self, answer: Answer, side: Side, noted: bool = False) -> Markup:
+        assert answer.body
+        sources = answer.body.sources
+
+        def cite(numbers: tuple[int, ...]) -> str:
+            card = self._ids.setdefault((answer, numbers), f"c{len(self._ids)}")
+            title = escape(" · ".join(sources[number].domain or sources[number].name for number in numbers))
+            label = plain_numbers(numbers).replace("][", "]<wbr>[")
+            return f'<button popovertarget="{card}" title="{title}">{label}</button>'
+
+        return HtmlWriter(sources, noted, cite).write(side.blocks)
+
+    def all(self) -> Markup:
+        """The cards of every citation that has been written."""
+        lines: dict[tuple[Answer, int], str] = {}
+        cards, back = [], escape(self._edition.words("back"))
+        for (answer, numbers), card in self._ids.items():
+            for number in numbers:
+                if answer.body and (answer, number) not in lines:
+                    lines[answer, number] = self._line(answer, answer.body.sources[number])
+            inside = "".join(lines[answer, number] for number in numbers)
+            close = f'<button popovertarget="{card}" popovertargetaction="hide">{back}</button>'
+            cards.append(f'<div popover id="{card}" class="card"><ul>{inside}</ul>{close}</div>\n')
+        return Markup("".join(cards))
+
+    def _line(self, answer: Answer, source: Source) -> str:
+        name = link(source.href, source.name or self._edition.words("unnamed"))
+        return f"<li><b>[{source.number}]</b> {name} <small>{escape(self._edition.about(source, answer))}</small></li>"
 
 
-def brief(edition: Edition, limit: int) -> str:
-    """HTML with no style sheet, frame or fold: questions up to about `limit` characters, and a count of the rest."""
-    shared = _shared(edition)
-    macros = environment(__package__).get_template("parts.html").make_module(shared | {"chips": suggestions.chips})
-    parts: list[str] = []
-    for section, question in _in_order(edition):
-        if limit <= 0:
+def page(edition: Edition, **parts: object) -> str:
+    """`parts` are what the folder adds: the page's `entry`, its links to other `nights`, and its `archived` words."""
+    return fill("page.html", cards=_Cards(edition), frame=suggestions.frame, **parts, **_shared(edition))
+
+
+def brief(edition: Edition, limit: int, size: Callable[[str], int] = len) -> str:
+    """HTML with no style sheet, frame or fold, whose `size` is within `limit`.
+
+    Google's links are hundreds of characters long. So if the whole edition does not fit, citations become plain
+    numbers above each list of sources; if it still does not fit, the last topics are given by their headlines alone.
+    """
+    whole, is_complete = _brief(edition, limit, size, None)
+    return whole if is_complete else _brief(edition, limit, size, plain_numbers)[0]
+
+
+def _brief(edition: Edition, limit: int, size: Callable[[str], int], cite: Cite | None) -> tuple[str, bool]:
+    def write(answer: Answer, side: Side) -> Markup:
+        assert answer.body
+        return HtmlWriter(answer.body.sources, cite=cite, anchors=False).write(side.blocks)
+
+    shared = _shared(edition) | {"write": write, "chips": suggestions.chips}
+    macros = vars(environment(__package__).get_template("brief_parts.html").make_module(shared))
+    topics = list(edition.in_order())
+
+    def document(stories: list[str], parts: list[str]) -> str:
+        left = {"more_stories": len(edition.top) - len(stories), "more": len(topics) - len(parts)}
+        return fill("brief.html", stories=stories, parts=parts, left=left, **shared)
+
+    # Some room is kept for the headings and counts that the empty document lacks.
+    room = limit - size(document([], [])) - 600
+
+    def take(part: str, reserve: int = 0) -> bool:
+        nonlocal room
+        needed = size(clean(part))
+        fits = needed + reserve <= room
+        room -= needed * fits
+        return fits
+
+    stories: list[str] = []
+    for number, story in enumerate(edition.top, 1):
+        if not take(part := macros["top_story"](story, number)):
             break
-        parts.append(macros.brief(section, question))  # type: ignore[attr-defined]
-        limit -= len(parts[-1])
-    return fill("brief.html", parts=parts, more=len(edition.questions) - len(parts), **shared)
+        stories.append(part)
+    outlines = [macros["outline"](*topic) for topic in topics]
+    sizes = [size(outline) for outline in outlines]
+    parts: list[str] = []
+    whole, later = 0, sum(sizes)
+    for topic, outline, outline_size in zip(topics, outlines, sizes, strict=True):
+        later -= outline_size
+        # A topic is given whole only while that leaves room to outline the later ones, in a third of the limit at most.
+        if whole == len(parts) and take(part := macros["topic"](*topic), min(later, limit // 3)):
+            whole += 1
+        elif not take(part := outline):
+            break
+        parts.append(part)
+    return document(stories, parts), whole == len(topics) and len(stories) == len(edition.top)
 
 
 def _shared(edition: Edition) -> dict[str, object]:
     words = edition.words
-    return {"edition": edition, "words": words, "lang": words.lang, "Html": HtmlWriter, "gaps_named": _GAPS_NAMED}
-
-
-def _in_order(edition: Edition) -> Iterator[tuple[str, Question]]:
-    """Each question, with its section's title if it is the first in it."""
-    for section, questions in edition.sections.items():
-        for index, question in enumerate(questions):
-            yield "" if index else section, question
-
-
-def _gaps(edition: Edition) -> list[str]:
-    lines = [f"{one_line(question.text, 100)} ({what})" for question, what in edition.gaps[:_GAPS_NAMED]]
-    more = len(edition.gaps) - len(lines)
-    return lines + [edition.words("and_more", more)] * bool(more)
-
-
-def markdown(edition: Edition) -> str:
-    words, text = edition.words, escape_markdown
-    out = [f"# {text(edition.title)}", f"{words.day(edition.summary.info.run_date)} · {edition.tally}"]
-    out += [f"> **{text(notice)}**" for notice in edition.notices]
-    if edition.gaps:
-        out += [f"**{words('gaps', len(edition.gaps))}**", "\n".join(f"- {text(gap)}" for gap in _gaps(edition))]
-    for section, question in _in_order(edition):
-        out += [f"## {text(section)}"] * bool(section) + [f"### {text(question.text)}"]
-        for answer in question.answers:
-            out += _markdown_answer(edition, answer)
-    out += ["___", text(" ".join(filter(None, [edition.window, words("caution")])))]
-    return _clean("\n\n".join(filter(None, [*out, f"{SIGNATURE} · {text(edition.summary.run_id)}\n"])))
-
-
-def _markdown_answer(edition: Edition, answer: Answer) -> Iterator[str]:
-    words, body = edition.words, answer.body
-
-    def listed(sources: Iterable[Source]) -> str:
-        lines = []
-        for source in sources:
-            name = escape_markdown(source.name or words("unnamed"))
-            link = f"[{name}]({source.href})" if source.href else name
-            lines.append(rf"\[{source.number}\] {link} · {escape_markdown(edition.about(source, answer))}")
-        return "  \n".join(lines)
-
-    if answer.label:
-        yield f"**{escape_markdown(answer.label)}**"
-    yield from (f"> {words(note)}" for note in answer.notes)
-    if not body:
-        return
-    yield MarkdownWriter(body.sources, words).write(body.new.blocks) or f"*{words('nothing_new')}*"
-    yield f"*{words('found_nothing')}*" if answer.found_nothing else listed(body.new.sources)
-    if body.old.blocks:
-        repeats = MarkdownWriter(body.sources, words, dated=True).write(body.old.blocks)
-        quoted = [f"**{words('earlier')}**", repeats, listed(body.old.sources)]
-        yield "> " + "\n\n".join(filter(None, quoted)).replace("\n", "\n> ")
-    if body.unplaced:
-        yield f"*{words('unplaced')}*  \n{listed(body.unplaced)}"
-    if body.uncited and not (body.new.sources or body.old.sources or body.unplaced):
-        yield f"*{words('uncited', len(body.uncited))}*  \n{listed(body.uncited)}"
-
-
-def text_head(edition: Edition) -> str:
-    """What a message must say however little room it has."""
-    lines = [*map(inert, edition.notices), edition.tally, *filter(None, [edition.url])]
-    return _clean("\n".join(lines + [f"⚠ {inert(gap)}" for gap in _gaps(edition)]))
-
-
-def text_questions(edition: Edition) -> Iterator[str]:
-    """Each question with what is new and its sources, as plain text."""
-    words = edition.words
-    for section, question in _in_order(edition):
-        lines = [f"━━ {inert(one_line(section, 100))} ━━"] * bool(section) + [
-            f"■ {inert(one_line(question.text, 300))}"
-        ]
-        for answer in question.answers:
-            lines += [f"({inert(answer.label)})"] * bool(answer.label) + [words(note) for note in answer.notes]
-            if not (body := answer.body):
-                continue
-            lines.append(TextWriter(body.sources, words).write(body.new.blocks) or words("nothing_new"))
-            lines += [words("found_nothing")] * answer.found_nothing
-            for source in body.new.sources + body.unplaced if body.new.blocks else ():
-                name = inert(source.domain or source.title or "")
-                lines.append(" ".join(filter(None, [f"[{source.number}]", name, source.href])))
-        yield _clean("\n".join(lines))
+    return {"edition": edition, "words": words, "lang": words.lang, "link": link, "gaps_named": GAPS_NAMED}

@@ -6,9 +6,9 @@ from functools import cache, lru_cache
 
 import nh3
 
-from pipeline.outputs.digest.answer import web_address
+from pipeline.outputs.citing import web_address
 
-# Real ones are about 5 KB, with some 40 tags.
+# Larger Suggestions than this are dropped, since cleaning them is slow. Real ones are about 5 KB, with some 40 tags.
 _MAX_LENGTH, _MAX_TAGS = 100_000, 1000
 _STYLE = re.compile(r"<style>([^<]*)</style>")
 _LOADS = re.compile(r"\\|url|src|@import|image", re.IGNORECASE)

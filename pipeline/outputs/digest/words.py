@@ -1,101 +1,25 @@
 """The digest's own words. A language that is not here gets English, around answers in the language asked for."""
 
 import re
+import tomllib
 from datetime import date
+from functools import cache
+from pathlib import Path
 
-_ENGLISH = {
-    "contents": "Contents",
-    "archive": "All digests",
-    "feed": "Feed",
-    "empty": "No digests yet.",
-    "simulated": "Simulated: these answers and sources are fiction from the built-in simulator.",
-    "simulated_tag": "Simulated",
-    "window": "Asked for news from {0} to {1} ({2}). Freshness was requested, not verified.",
-    "caution": "Written by a model. A citation shows what the provider attributed; the source was not checked.",
-    "questions": "{0:,} question|{0:,} questions",
-    "with_news": "{0:,} with news",
-    "new": "{0:,} new",
-    "folded": "{0:,} repeat folded|{0:,} repeats folded",
-    "gaps": "{0:,} gap|{0:,} gaps",
-    "nothing_new": "Nothing new",
-    "earlier": "Seen before",
-    "first_seen": "first seen {0}",
-    "published": "published {0}",
-    "retrieved": "retrieved {0}",
-    "unnamed": "Source with no name or link",
-    "unplaced": "Sources not tied to a sentence",
-    "uncited": "{0:,} search result that the answer does not cite|{0:,} search results that the answer does not cite",
-    "suggestions": "Google Search Suggestions",
-    "sample": "answer {0}",
-    "stopped": "The run stopped early: {0}",
-    "running": "The run is still going, so this digest is incomplete.",
-    "rerun": "To ask again:",
-    "more": "{0:,} more question is in the full digest.|{0:,} more questions are in the full digest.",
-    "and_more": "and {0:,} more",
-    "full": "Full digest",
-    "updated": "Updated",
-    "ungrounded": "No sources: the model could search but cited nothing, so this answer is unchecked.",
-    "found_nothing": "The model searched and cited no sources.",
-    "unsearched": "No sources: the model reported no search, so there may be news that it missed.",
-    "fallback": "No sources: search was unavailable, so the model answered from memory and may be out of date.",
-    "truncated": "Cut short: this answer ends before the model had finished.",
-    "failed": "Failed: no answer came.",
-    "blocked": "Blocked: the model's filters refused this question.",
-    "pending": "Pending: this question has no answer yet.",
-    "ungrounded_tag": "no sources",
-    "unsearched_tag": "no search",
-    "fallback_tag": "no search",
-    "truncated_tag": "cut short",
-    "failed_tag": "failed",
-    "blocked_tag": "blocked",
-    "pending_tag": "pending",
-}
-_CHINESE = {
-    "contents": "目录",
-    "archive": "往期简报",
-    "feed": "订阅",
-    "empty": "还没有简报。",
-    "simulated": "模拟结果：以下回答和来源均为内置模拟器虚构。",
-    "simulated_tag": "模拟",
-    "window": "请求的新闻时段为 {0} 至 {1}（{2}）。时效仅为请求条件，未经核实。",
-    "caution": "内容由模型撰写。引用仅表示服务商标注的出处，来源未经核对。",
-    "questions": "{0:,} 个问题",
-    "with_news": "{0:,} 个有新消息",
-    "new": "{0:,} 条新消息",
-    "folded": "已折叠 {0:,} 条重复内容",
-    "gaps": "{0:,} 处缺漏",
-    "nothing_new": "没有新消息",
-    "earlier": "此前已出现",
-    "first_seen": "首见于 {0}",
-    "published": "发布于 {0}",
-    "retrieved": "检索于 {0}",
-    "unnamed": "没有名称和链接的来源",
-    "unplaced": "未对应到具体句子的来源",
-    "uncited": "{0:,} 条未被引用的搜索结果",
-    "suggestions": "Google 搜索建议",
-    "sample": "回答 {0}",
-    "stopped": "本次运行提前停止：{0}",
-    "running": "运行尚未结束，本期简报不完整。",
-    "rerun": "重新提问：",
-    "more": "另有 {0:,} 个问题，见完整简报。",
-    "and_more": "另有 {0:,} 处",
-    "full": "完整简报",
-    "updated": "已更新",
-    "ungrounded": "没有来源：模型可以搜索，但未引用任何来源，此回答未经查证。",
-    "found_nothing": "模型已搜索，未引用任何来源。",
-    "unsearched": "没有来源：模型未报告任何搜索，可能遗漏了新消息。",
-    "fallback": "没有来源：搜索不可用，模型凭记忆作答，内容可能已过时。",
-    "truncated": "回答不完整：模型尚未写完即被截断。",
-    "failed": "失败：未收到回答。",
-    "blocked": "已拦截：模型的过滤器拒绝了这个问题。",
-    "pending": "待处理：这个问题还没有回答。",
-    "ungrounded_tag": "没有来源",
-    "unsearched_tag": "未搜索",
-    "fallback_tag": "未搜索",
-    "truncated_tag": "不完整",
-    "failed_tag": "失败",
-    "blocked_tag": "已拦截",
-    "pending_tag": "待处理",
+# A page is shared, so it names a fault only by one of these groups. A provider's own text can hold a project number.
+_CAUSES = {
+    "busy": "overloaded rate_limit throttled",
+    "down": "server_error outage network bad_response",
+    "slow": "timeout",
+    "quota": "daily_quota no_quota",
+    "credit": "no_credit spending_cap",
+    "budget": "budget",
+    "access": "bad_key login permission location",
+    "settings": "unknown_model bad_settings bad_url proxy certificate wrong_kind",
+    "search": "search_error search_refused search_unavailable search_ignored",
+    "question": "too_long too_large bad_request",
+    "empty": "empty",
+    "interrupted": "interrupted",
 }
 # `language` is free text for the model, so people write a name as often as a tag.
 _TAGS = {
@@ -127,6 +51,11 @@ _MONTHS = "January February March April May June July August September October N
 _WEEKDAYS = "Monday Tuesday Wednesday Thursday Friday Saturday Sunday"
 
 
+@cache
+def _table() -> dict[str, list[str]]:
+    return tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+
+
 class Words:
     """`words("gaps", 2)` is "2 gaps". `lang` is the answers' language tag, empty if it is not known."""
 
@@ -139,8 +68,22 @@ class Words:
         self._chinese = self.lang.lower().split("-")[0] == "zh"
 
     def __call__(self, key: str, *values: object) -> str:
-        forms = (_CHINESE if self._chinese else _ENGLISH)[key].split("|")
-        return forms[0 if values == (1,) else -1].format(*values)
+        forms = _table()[key][self._chinese].split("|")
+        return forms[0 if values[:1] == (1,) else -1].format(*values)
+
+    def cause(self, kind: str | None) -> str:
+        """A sentence on what went wrong, or nothing for a kind of fault that has none."""
+        return next((self(f"cause_{group}") for group, kinds in _CAUSES.items() if kind in kinds.split()), "")
+
+    def period(self, last: date, days: int) -> str:
+        """The date of a night, or with `days` that of a roll-up."""
+        return self("roll_up", days, self.day(last)) if days else self.day(last)
+
+    def short_day(self, day: date) -> str:
+        return f"{day.month}月{day.day}日" if self._chinese else f"{day.day} {_MONTHS.split()[day.month - 1][:3]}"
+
+    def month(self, day: date) -> str:
+        return f"{day.year}年{day.month}月" if self._chinese else f"{_MONTHS.split()[day.month - 1]} {day.year}"
 
     def day(self, day: date) -> str:
         if self._chinese:

@@ -11,11 +11,11 @@
 {% for entry in entries %}
 <entry>
 <id>{{ entry.urn }}</id>
-<title>{% if entry.simulated %}[{{ words("simulated_tag") }}] {% endif %}{{ entry.title }} · {{ entry.run_date }}</title>
+<title>{% if entry.simulated %}[{{ words("simulated_tag") }}] {% endif %}{{ entry.title }} · {{ words("roll_up", entry.days, entry.run_date) if entry.days else entry.run_date }}</title>
 <published>{{ entry.created.isoformat(timespec="seconds") }}</published>
 <updated>{{ entry.updated.isoformat() }}</updated>
 <link rel="alternate" type="text/html" href="{{ url }}{{ entry.href }}"/>
-<summary>{{ entry.tally }}</summary>
+<summary>{{ entry.headlines | map(attribute="text") | join(" · ") or entry.tally }}</summary>
 {% if contents.get(entry.urn) %}
 <content type="html">{{ contents[entry.urn] }}</content>
 {% endif %}
