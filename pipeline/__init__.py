@@ -4,15 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from pipeline.api.ask import ask
     from pipeline.api.check import check
     from pipeline.api.coverage import coverage_report
+    from pipeline.api.diff import diff
     from pipeline.api.digest import write_digest
     from pipeline.api.export import export_run
     from pipeline.api.init import init
     from pipeline.api.preview import preview
     from pipeline.api.purge import purge
     from pipeline.api.rebuild import rebuild
-    from pipeline.api.run import Result, rerun, run
+    from pipeline.api.rerun import rerun
+    from pipeline.api.result import Result
+    from pipeline.api.run import run
     from pipeline.api.show import show
     from pipeline.api.sql import connect
     from pipeline.api.status import status
@@ -22,15 +26,19 @@ if TYPE_CHECKING:
     from pipeline.store.summary import Summary
 
 _HOMES = {
+    "api.ask": ("ask",),
     "api.check": ("check",),
     "api.coverage": ("coverage_report",),
+    "api.diff": ("diff",),
     "api.digest": ("write_digest",),
     "api.export": ("export_run",),
     "api.init": ("init",),
     "api.preview": ("preview",),
     "api.purge": ("purge",),
     "api.rebuild": ("rebuild",),
-    "api.run": ("Result", "rerun", "run"),
+    "api.rerun": ("rerun",),
+    "api.result": ("Result",),
+    "api.run": ("run",),
     "api.show": ("show",),
     "api.sql": ("connect",),
     "api.status": ("status",),
@@ -48,9 +56,11 @@ __all__ = [
     "Result",
     "StoreError",
     "Summary",
+    "ask",
     "check",
     "connect",
     "coverage_report",
+    "diff",
     "export_run",
     "init",
     "preview",

@@ -9,11 +9,12 @@ from pipeline.core.text import counted, dollars
 from pipeline.jobs.engines import engines_of
 from pipeline.jobs.job import Source, load_job
 from pipeline.jobs.period import new_run
-from pipeline.providers import prompts
+from pipeline.providers import prompts, provider
 from pipeline.providers.prices import Prices
 from pipeline.providers.templates import fill, template
 from pipeline.sending import stops
 from pipeline.sending.endpoint import Endpoint, resolve_all
+from pipeline.sending.settle import read
 from pipeline.sending.transport import Transport, new_session
 from pipeline.store.layout import Store
 
@@ -43,8 +44,8 @@ async def check(source: Source | None = None, **options: Any) -> list[Checked]:
 
 
 async def _try(transport: Transport, engine: Engine, endpoint: Endpoint, run: RunInfo) -> tuple[bool, str]:
-    exchange = transport.read(await transport.send(fill(template(engine, run, True), prompts.SEARCH_PROBE)))
-    reply, fault = exchange.reply, exchange.fault
+    exchange = await transport.send(fill(template(engine, run, True), prompts.SEARCH_PROBE))
+    reply, fault = read(provider(engine.provider), exchange)
     if reply and not fault:
         working = f"The key, {endpoint.origin} and the model ({reply.model_version or engine.model}) work"
         if not reply.searched():
@@ -62,7 +63,7 @@ async def _diagnose(transport: Transport, engine: Engine, run: RunInfo, fault: F
         return stops.fatal(fault, run.timezone).message
     if fault.kind in ("throttled", "search_refused", "search_error", "bad_request"):
         plain = await transport.send(fill(template(engine, run, False, probe=True), prompts.PLAIN_PROBE))
-        if transport.read(plain).fault is None:
+        if read(provider(engine.provider), plain)[1] is None:
             return stops.search_down(fault, "The key, the URL and the model work.").message
     if fault.action is Action.FAIL:
         return stops.rejected(fault).message

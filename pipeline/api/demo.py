@@ -6,7 +6,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 from pipeline.api.purge import purge
-from pipeline.api.run import Result, rerun, run
+from pipeline.api.rerun import rerun
+from pipeline.api.result import Result
+from pipeline.api.run import run
 from pipeline.api.sql import querying
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job, Questions

@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from pipeline.cli import asking, coverage, digest, export, reading, simulate, starting, upkeep
+from pipeline.cli import ask, asking, coverage, diff, digest, export, reading, simulate, starting, upkeep
 from pipeline.cli.output import tell, unfailing
 from pipeline.core.errors import CitewellError, StoreError
 
@@ -23,7 +23,7 @@ def cli() -> None:
 
 for command in (*asking.COMMANDS, *reading.COMMANDS, *starting.COMMANDS, *upkeep.COMMANDS):
     cli.add_command(command)
-for command in (coverage.coverage, digest.digest, export.export, simulate.simulate):
+for command in (ask.ask, coverage.coverage, diff.diff, digest.digest, export.export, simulate.simulate):
     cli.add_command(command)
 
 

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 @options.endpoint
 @options.sending
 def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
-    """Ask every pending or failed item of a list or a job.
+    """Ask every item of a list or a job that has no searched answer yet.
 
     The same command again resumes, and pays for no answer twice. LIST is text, CSV, TSV, JSON, JSON Lines, Excel
     or Parquet, or - for standard input.
@@ -37,16 +37,23 @@ def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
         preview = pipeline.preview(job)
         say_all(f"Instruction for {name}:\n{text}\n" for name, text in preview.instructions.items())
         say_all(f"Prompt {number}:\n{prompt}\n" for number, prompt in enumerate(preview.prompts, 1))
+        say_all(f"Schema of the findings:\n{schema}\n" for schema in filter(None, [preview.schema]))
         say_all([*preview.notes, f"Dry run of {preview.run_id}: nothing was sent or stored."])
         return
 
     def again(run_id: str | None) -> list[str] | None:
         if job.list == "-":
             return None
-        pinned = ["--date", run_id[-10:]] if job.daily and run_id and not given["date"] else []
+        pinned = ["--date", run_id[-10:]] if (job.daily or job.every) and run_id and not given["date"] else []
         return [*sys.argv[1:], *pinned]
 
-    _watch(lambda show: pipeline.run(job, on_progress=show), quiet, lambda: job.store, again)
+    _watch(
+        lambda show: pipeline.run(job, on_progress=show),
+        quiet,
+        None if given["store"] or given["run"] or given["date"] else job.file and source,
+        lambda: job.store,
+        again,
+    )
 
 
 @click.command()
@@ -54,6 +61,9 @@ def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
 @options.store
 @click.option("--status", metavar="A,B", help="The statuses to ask again. Default: failed,fallback,pending.")
 @click.option("--where", metavar="SQL", help='A condition on the answers table, as in "chunk_count < 2".')
+@click.option(
+    "--findings", type=click.Choice(["missing", "review"]), help="The items that lack a finding, or that need review."
+)
 @options.endpoint
 @options.sending
 def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None:
@@ -66,20 +76,22 @@ def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None
     _watch(
         lambda show: pipeline.rerun(run, store=store, on_progress=show, **given),
         quiet,
+        None,
         lambda: locate(run, store)[0].path,
-        lambda _: sys.argv[1:] if given["status"] or given["where"] else None,
+        lambda _: sys.argv[1:] if given["status"] or given["where"] or given["findings"] else None,
     )
 
 
 def _watch(
     work: Callable[[Any], Coroutine[Any, Any, "Result"]],
     quiet: bool,
+    job_file: str | None,
     store: Callable[[], Path | str | None],
     again: Callable[[str | None], list[str] | None],
 ) -> None:
-    """`again` gives the arguments that resume a run, or None if `rerun` does it."""
+    """`job_file` is given if it alone names the run. `again` gives the arguments that resume it, or None for `rerun`."""
     from pipeline.cli.watching import Watcher
-    from pipeline.outputs.terminal import details
+    from pipeline.outputs.terminal import details, next_step, nothing_to_ask
     from pipeline.store.layout import Store
 
     def advise(run_id: str, resume: bool, *more: str) -> None:
@@ -105,22 +117,25 @@ def _watch(
         advise(watcher.run_id, True)
         sys.exit(128 + watcher.signal)
 
-    counts, lines = result.summary.counts, details(result.summary)
+    lines = details(result.summary)
     stopped = lines.pop() if result.summary.info.stopped else None
+    if not (result.asked or result.read or result.stopped):
+        lines.insert(0, nothing_to_ask(result.summary))
     if result.exit_code or not quiet:
         with unfailing(sys.stdout):
-            say_all([*lines, *([f"Digest: {result.digest}"] if result.digest else [])])
-    # A rerun that has finished would pay for its choice again.
+            step = None if result.exit_code == 4 else next_step(result.summary, Store(store()).path, job_file)
+            say_all(filter(None, [*lines, result.delivered, f"Digest: {result.digest}" if result.digest else step]))
+    # Giving a finished rerun again would pay for its chosen items again, so only `run` is suggested as it was typed.
     resumes = click.get_current_context().command is run
-    if result.delivery_error:
-        tell(result.delivery_error)
+    for problem in filter(None, [result.reading_error, result.delivery_error]):
+        tell(problem)
     if result.exit_code == 4:
         tell(stopped or "Some items are still pending.")
         advise(result.run_id, bool(stopped), *result.needs)
-    elif gaps := [status for status in ("failed", "fallback", "blocked") if counts[status]]:
-        tell(f"Finished with gaps: {', '.join(f'{counts[status]:,} {status}' for status in gaps)}.")
-        blocked = ["--status", "blocked"] if gaps == ["blocked"] else []
-        advise(result.run_id, resumes and "fallback" not in gaps and not blocked, *blocked)
+    elif gaps := result.gaps:
+        tell(f"Finished with gaps: {', '.join(f'{number:,} {name}' for name, number in gaps.items())}.")
+        blocked = ["--status", "blocked"] if list(gaps) == ["blocked"] else []
+        advise(result.run_id, resumes and not blocked, *blocked)
     elif result.delivery_error:
         advise(result.run_id, resumes)
     sys.exit(result.exit_code)

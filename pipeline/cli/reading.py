@@ -34,11 +34,11 @@ def status(run: str | None, store: str | None, for_scripts: bool) -> None:
 @click.option("--request", is_flag=True, help="Print the request body instead.")
 def show(answer_id: str, store: str | None, raw: bool, request: bool) -> None:
     """Show one answer with its citations and attempts."""
-    from pipeline.outputs.terminal import answer
+    from pipeline.outputs.answers import in_full
 
     shown = pipeline.show(answer_id, store=store)
     if not (raw or request):
-        say_all(answer(shown))
+        say_all(in_full(shown))
     elif body := shown.request if request else shown.body:
         say(safe_json(body))
     else:

@@ -24,15 +24,18 @@ _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if
 class Watcher(logging.Handler):
     """A live display on a terminal, and an occasional line anywhere else."""
 
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self, quiet: bool = False, estimates: bool = True) -> None:
         super().__init__()
         self.run_id: str | None = None
         self.signal: int | None = None
         self._quiet = quiet
+        self._estimates = estimates
         self._next_line: float = _LINE_SECONDS
         self._live: Any = None
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == "citewell.estimate" and not self._estimates:
+            return
         if self._live:
             with unfailing(sys.stderr):
                 self._live.console.out(printable(record.getMessage()), highlight=False)

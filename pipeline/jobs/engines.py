@@ -3,16 +3,18 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from pipeline.core.errors import InputError
 from pipeline.core.hosts import key_may_follow
-from pipeline.core.settings import IDENTITY, Engine, FromEnvironment, Job, ModelSettings, ModelTable
+from pipeline.core.settings import ENDPOINT, IDENTITY, Engine, FromEnvironment, Job, ModelSettings, ModelTable
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
 from pipeline.providers.extras import as_reader
+
+S = TypeVar("S", bound=ModelSettings)
 
 _COMMON = {"base_url", "key_env", "allow_http", "headers", "instruction", "language", "generation", "extra_body"}
 # RFC 9110's characters for a header's name.
@@ -36,13 +38,16 @@ def engines_of(job: Job) -> list[Engine]:
 
 
 def reader_of(job: Job, engines: Sequence[Engine]) -> Engine | None:
-    """The model that reads stored claims. `engines` are the job's models, in its order.
+    """The model that reads stored claims. `engines` are the run's models, with their present endpoints.
 
     A reader that is only named is reached like the job's model of that name, else like its first model of that
     provider, so that it needs no endpoint or key of its own.
     """
-    if isinstance(job.reader, bool):
-        return as_reader(engines[0]) if job.reader else None
+    if job.reader is False:
+        return None
+    if job.reader is True:
+        first = _engine(job.model if isinstance(job.model, str) else job.model[0], _given(job))
+        return as_reader(next((each for each in engines if identity(each) == identity(first)), first))
     table = ModelTable(name=job.reader) if isinstance(job.reader, str) else job.reader
     service, model = _split(table.name.strip())
     kin = sorted((each for each in engines if each.provider == service), key=lambda each: each.model != model)
@@ -68,6 +73,16 @@ def _engine(entry: str | ModelTable, shared: dict[str, Any]) -> Engine:
     provider(service).request(engine, Ask("", "", search=True))
     check_headers(engine.headers)
     return engine
+
+
+def redirected(settings: S, changes: Mapping[str, Any], provider_name: str | None = None) -> S:
+    """The settings with a rerun's changes of endpoint. A key and headers do not follow them to another host."""
+    names = [
+        name for name in ENDPOINT if name in changes and (not provider_name or name in understood_by(provider_name))
+    ]
+    moved = "base_url" in changes and not key_may_follow(settings.base_url, changes["base_url"])
+    left: dict[str, Any] = {"key_env": None, "headers": {}} if moved else {}
+    return msgspec.structs.replace(settings, **left | {name: changes[name] for name in names})
 
 
 def check_headers(headers: Mapping[str, str | FromEnvironment]) -> None:

@@ -1,16 +1,13 @@
 """Results as plain text for a terminal. Whoever prints it passes it through `text.printable`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
-from pipeline.core.text import counted, dollars, one_line
+from pipeline.core.text import command, counted, dollars
 from pipeline.outputs.table import table
+from pipeline.store.layout import Store
 from pipeline.store.summary import Summary
-
-if TYPE_CHECKING:
-    from pipeline.store.shown import Shown
 
 
 def outcome(summary: Summary) -> str:
@@ -78,45 +75,13 @@ def runs_table(summaries: Sequence[Summary]) -> Iterator[str]:
     yield from table(["run", *statuses, "cost", "notes"], rows)
 
 
-def answer(shown: "Shown") -> Iterator[str]:
-    labels = [shown.model, shown.status]
-    labels += ["truncated"] * shown.answer.truncated + ["replaced by a rerun"] * shown.replaced
-    yield f"{shown.question}\n{', '.join(labels + ['SIMULATED'] * shown.simulated)}"
-    if shown.error and not shown.replaced:
-        yield f"Cause: {shown.error}"
-    marks: dict[int, set[int]] = {}
-    unplaced = []
-    for _, end, claim, _, indices in shown.answer.citations:
-        numbers = [index + 1 for index in indices if index is not None]
-        if end is None:
-            unplaced += [f"[{number}] {one_line(claim or '(no text)', 100)}" for number in numbers]
-        else:
-            marks.setdefault(end, set()).update(numbers)
-    text = shown.answer.text
-    for end in sorted(marks, reverse=True):
-        cited = "".join(f"[{number}]" for number in sorted(marks[end]))
-        # Some providers' answers hold the same markers already.
-        text = text if text.startswith(cited, end) else text[:end] + cited + text[end:]
-    sources = [
-        f"[{index + 1}] " + " ".join(dict.fromkeys(filter(None, (domain, title, url or uri))))
-        for index, _, uri, url, title, domain, _, _ in shown.answer.chunks
-    ]
-    rows = [
-        (
-            each.attempt,
-            f"{datetime.fromtimestamp(each.started_at, UTC):%Y-%m-%d %H:%M:%S}Z",
-            each.purpose + ("" if each.with_search else ", no search"),
-            each.http_status or "none",
-            each.latency_ms,
-            dollars(each.cost),
-            each.error or "",
-        )
-        for each in shown.attempts
-    ]
-    attempts = list(table(["attempt", "started", "purpose", "HTTP", "ms", "cost", "error"], rows)) if rows else []
-    if text:
-        yield f"\n{text}"
-    parts = {"Sources": sources, "Citations that could not be placed": unplaced, "Searches": shown.answer.queries}
-    for title, lines in (parts | {"Attempts": attempts}).items():
-        if lines:
-            yield "\n".join([f"\n{title}", *lines])
+def next_step(summary: Summary, store: Path, job_file: str | None) -> str:
+    """What to look at after a run, as a command that works as printed."""
+    job = summary.info.settings
+    name = job_file or (summary.info.job if job.watch else summary.run_id)
+    named = [name] + ["--store", str(store)] * (not job_file and store != Store().path)
+    if job.watch:
+        return f"Next, for the report: {command('coverage', *named, '--out', 'report.html')}"
+    if summary.info.window_end:
+        return f"Next, for the page: {command('digest', *named, '--out', 'digest')}"
+    return f"Next, for a spreadsheet: {command('export', *named, '--out', f'{summary.run_id}-answers.xlsx')}"
