@@ -3,6 +3,7 @@
     python -m benchmarks.extraction capture DIR    writes each reading's request as DIR/NAME.json
     python -m benchmarks.extraction score DIR      scores the replies that a model has written as DIR/NAME.reply.json
 
+The claims are kept in DIR/bases, as a ledger keeps them, so the replies' ids still hold after the splitter changes.
 The answers are the recordings under $CITEWELL_SAMPLES. The columns and their right values are in extraction.toml.
 """
 
@@ -21,7 +22,7 @@ from pipeline.core.settings import Wanted
 from pipeline.grounding.passage import Passage
 from pipeline.providers import provider
 from pipeline.readings.extract import prompt_for, task_for
-from pipeline.readings.findings import Basis, Checker, Said, basis_of
+from pipeline.readings.findings import Basis, Checker, basis_of
 from pipeline.readings.values import stands, unit_power
 
 
@@ -44,11 +45,12 @@ def cases() -> Iterator[Case]:
 
 
 def capture(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "bases").mkdir(parents=True, exist_ok=True)
     for case in cases():
         task, prompt = task_for(case.wanted), prompt_for(case.question, case.wanted, case.basis)
         request = {"instruction": task.instruction, "schema": task.schema, "prompt": prompt}
         (folder / f"{case.name}.json").write_bytes(msgspec.json.encode(request))
+        (folder / "bases" / case.name).write_bytes(msgspec.json.encode(case.basis))
 
 
 def score(folder: Path) -> None:
@@ -56,13 +58,14 @@ def score(folder: Path) -> None:
     odd = []
     for case in cases():
         kept = task_for(case.wanted).accept((folder / f"{case.name}.reply.json").read_text("utf-8"))
-        for finding in Checker(case.wanted).findings(msgspec.json.decode(kept, type=dict[str, list[Said]]), case.basis):
+        basis = msgspec.json.decode((folder / "bases" / case.name).read_bytes(), type=Basis)
+        for finding in Checker(case.wanted).findings(kept, basis):
             wanted, right = case.wanted[finding.name], case.right[finding.name]
             is_right = finding.value in (right.split("|") if isinstance(right, str) else right or [None])
             kind = "yes, no or choice" if wanted.type == "boolean" or wanted.choices else wanted.type
             evidence = finding.evidence
             if evidence == "unsourced" and finding.value and finding.quote:
-                claim = Passage(finding.quote, case.basis.notation)
+                claim = Passage(finding.quote, basis.notation)
                 if stands(finding.value, wanted, claim, unit_power(finding.name, wanted)):
                     evidence = "unsourced, but in its claim"
             counts[kind, "right" if is_right else "wrong", evidence] += 1

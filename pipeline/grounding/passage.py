@@ -1,10 +1,10 @@
-"""Whether a value stands in a claim. Case, accents, spacing and the spelling of a figure may differ; nothing else may."""
+"""Whether a value stands in a claim. Only case, accents, spacing, punctuation and a figure's spelling may differ."""
 
 import re
 import unicodedata
 from decimal import Decimal
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from pipeline.grounding.dates import Dated, find_dates
 from pipeline.grounding.figures import Figure, digits_of, find_figures, spelled_out, without
@@ -15,15 +15,19 @@ from pipeline.grounding.notation import Notation
 _UNSPACED = "\u0e00-\u0eff\u1100-\u11ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Python's \w leaves out the vowel signs of Indian scripts.
 _LETTER = rf"(?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])"
-_TOKEN = re.compile(rf"⟨[^⟨⟩]*⟩|[{_UNSPACED}]|{_LETTER}+|[$€£¥₹₩₽%+#]")
-# "profit" does not stand in "non-profit", nor "C" in "C++", nor "acme.com" in "acme.com.au".
-_JOINED_BEFORE = re.compile(rf"(?<={_LETTER}|⟩)|(?<={_LETTER}[-.&@])|(?<=\bo')")
-_JOINED_AFTER = re.compile(rf"{_LETTER}|[⟨+#]|[.&@]{_LETTER}")
+# Unlike punctuation, these change what a text says. The bar parts a table's cells.
+_SIGNS = "$€£¥₹₩₽%+#<>≤≥★|"
+_FINAL_MINUS = rf"(?<={_LETTER})-(?![\w⟨-])"
+_TOKEN = re.compile(rf"⟨[^⟨⟩]*⟩|[{_UNSPACED}]|{_LETTER}+|[{_SIGNS}]|{_FINAL_MINUS}")
+# "profit" does not stand in "non-profit", nor "C" in "C++", "AA" in "AA-" or "acme.com" in "acme.com.au".
+_JOINED_BEFORE = re.compile(rf"(?<={_LETTER}|⟩)|(?<={_LETTER}[-‿.&@])|(?<=\bo')")
+_JOINED_AFTER = re.compile(rf"{_LETTER}|[⟨+#‿]|[.&@]{_LETTER}|{_FINAL_MINUS}")
+_HYPHEN = re.compile(rf"(?<={_LETTER})[-‐‑](?=([\w⟨]))")
 _SPACED = re.compile(rf"{_LETTER}|⟨")
 _ACCENTS = {**dict.fromkeys(range(0x300, 0x370)), **str.maketrans("øłđı’‐‑", "oldi'--")}
 _ADDRESS = re.compile(r"https?://[^\s<>()\[\]*`\"]+")
 _DIGIT = re.compile(r"\d")
-_CITATION = re.compile(CITATION)
+_CITATION = re.compile(rf" ?(?:{CITATION})")
 
 
 def uncited(text: str) -> str:
@@ -58,6 +62,12 @@ class Passage:
         return "".join(token[0] for token in self._tokens)
 
     @cached_property
+    def measures(self) -> list[str]:
+        """Its figures outside dates, in order, with its signs and the word after each figure, which may be a unit."""
+        tokens = [token[0] for token in Passage(without(self.text, self.dates), self._notation)._tokens]
+        return [token for last, token in pairwise(["", *tokens]) if token[0] in f"⟨{_SIGNS}" or last.startswith("⟨")]
+
+    @cached_property
     def _tokens(self) -> list[re.Match[str]]:
         """Its words in lower case without accents, and each figure as one token, such as ⟨12400⟩."""
         text = self.text
@@ -67,7 +77,8 @@ class Passage:
             if value is not None and (scaled or figure[0] != "0"):
                 figure = digits_of(value) if scaled else f"{value:f}"
             text = f"{text[:start]}⟨{figure}⟩{text[end:]}"
-        text = text.casefold()
+        # "London" stands in "London-based", but a hyphen before a capital or a digit ties one name: "Smith-Jones".
+        text = _HYPHEN.sub(lambda found: "-" if found[1].islower() else "‿", text).casefold()
         if not text.isascii():
             text = unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).translate(_ACCENTS))
         return list(_TOKEN.finditer(text))
@@ -84,6 +95,9 @@ class Passage:
     def _has_words(self, value: str) -> bool:
         sought, tokens = Passage(value, self._notation).spelling, self._tokens
         if not sought or sought not in self.spelling:
+            return False
+        # In lower case, "US" and "IT" are other words.
+        if re.fullmatch("[A-Z]{1,2}", value) and value not in re.findall("[A-Z]+", self.text.replace(".", "")):
             return False
         edges = {edge: index for index, edge in enumerate(accumulate((len(token[0]) for token in tokens), initial=0))}
         for edge, index in edges.items():

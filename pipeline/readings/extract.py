@@ -56,7 +56,6 @@ class _Notes(msgspec.Struct):
 
 
 _decode_notes = msgspec.json.Decoder(_Notes).decode
-_decode_reply = msgspec.json.Decoder(dict[str, list[Said]]).decode
 
 
 def task_for(wanted: Mapping[str, Wanted], with_before: bool = False) -> Task:
@@ -157,7 +156,7 @@ class Extract:
         for reading in book.stored(NAME, only_unused=True):
             if reading.reply is not None:
                 checker = checker or Checker(self._wanted)
-                findings = checker.findings(_decode_reply(reading.reply), _decode_notes(reading.notes).basis)
+                findings = checker.findings(reading.reply, _decode_notes(reading.notes).basis)
                 book.save_findings(reading.position, reading.attempt, findings)
                 changed = True
             book.use(reading)

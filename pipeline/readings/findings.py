@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec import Struct
 
 from pipeline.core.readings import Finding
@@ -19,7 +20,7 @@ from pipeline.readings.values import canonical, stands, unit_power
 
 # A line's text, without the marks of a heading, a quotation or a list item.
 _LINE = re.compile(r"(?:[#>]+|[-*+] |\d+[.)](?!\S)|[ \t])*+(\S(?:[^\r\n]*\S)?)")
-_CURRENCY = re.compile(r"[$€£¥₹₩₽]|\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b")
+_CURRENCY = re.compile(r"\b(?:USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD)\b")
 
 
 class Offered(Struct, array_like=True, gc=False):
@@ -49,6 +50,9 @@ class Said(Struct, gc=False):
     same_as_before: Any = None
 
 
+_decode_reply = msgspec.json.Decoder(dict[str, list[Said]]).decode
+
+
 class _Backed(NamedTuple):
     """A value with the best claim that the reader named for it, if it named any."""
 
@@ -58,8 +62,7 @@ class _Backed(NamedTuple):
     said_same: bool
 
     def strength(self) -> tuple[bool, bool, bool]:
-        sourced = bool(self.claim and self.claim.chunk_indices)
-        return sourced and self.stands, self.stands, sourced
+        return bool(self.claim), bool(self.claim and self.claim.chunk_indices), self.stands
 
 
 def basis_of(candidate: Candidate, index: int, before: dict[str, list[str]]) -> Basis:
@@ -73,7 +76,7 @@ def basis_of(candidate: Candidate, index: int, before: dict[str, list[str]]) -> 
 
 
 def _with_other_lines(answer: str, claims: list[Claim]) -> Iterator[Claim]:
-    """Headings, lead-ins and table headers are offered too: they say what the claims are about, and can hold a value."""
+    """Adds headings, lead-ins and table headers, which say what the claims are about and can hold a value."""
     done = 0
     for claim in [*claims, None]:
         for line in _LINE.finditer(answer, done, claim.start if claim else len(answer)):
@@ -91,11 +94,11 @@ class Checker:
         self._wanted = wanted
         self._powers = {name: unit_power(name, each) for name, each in wanted.items()}
 
-    def findings(self, reply: Mapping[str, list[Said]], basis: Basis) -> list[Finding]:
-        """At least one for each wanted name, in the job's order."""
-        findings = []
+    def findings(self, reply: bytes, basis: Basis) -> list[Finding]:
+        """At least one for each wanted name, in the job's order. `reply` is JSON that the task has accepted."""
+        said, findings = _decode_reply(reply), []
         for name, wanted in self._wanted.items():
-            values = self._values(name, reply.get(name, []), basis)
+            values = self._values(name, said.get(name, []), basis)
             in_conflict = len(values) > 1 and wanted.type != "list"
             # An earlier value that is given again as it was cannot also be what another value respells.
             before = [old for old in basis.before.get(name, []) if all(old != each.value for each in values)]
@@ -136,8 +139,8 @@ def _is_free_text(wanted: Wanted) -> bool:
 
 
 def _spelling(value: str, notation: Notation) -> str:
-    """A web address has no words, so it is its own spelling. A final minus counts, as in the rating "AA-"."""
-    return value if "://" in value or value[-1] in "-−" else Passage(value, notation).spelling or value
+    """A web address has no words, so it is its own spelling."""
+    return value if "://" in value else Passage(value, notation).spelling or value
 
 
 def _finding(name: str, wanted: Wanted, backed: _Backed, in_conflict: bool) -> Finding:
@@ -165,5 +168,7 @@ def _respelled(backed: _Backed, before: list[str], notation: Notation) -> str | 
     return max(alike, key=lambda old: SequenceMatcher(None, old, backed.value).ratio(), default=None)
 
 
-def _amounts(text: str, notation: Notation) -> tuple[set[str], ...]:
-    return figures_in(text, notation), dates_in(text, notation), set(_CURRENCY.findall(text))
+def _amounts(text: str, notation: Notation) -> tuple[object, ...]:
+    """`figures_in` adds the numbers that are written in words."""
+    measures = Passage(text, notation).measures
+    return measures, figures_in(text, notation), dates_in(text, notation), _CURRENCY.findall(text)

@@ -23,7 +23,7 @@ _EASTERN_UNITS = {"万亿": 12, "百万": 6, "亿": 8, "億": 8, "万": 4, "萬"
 
 
 def canonical(value: object, wanted: Wanted, notation: Notation) -> str | None:
-    """`-12400`, `0.25`, `true`, `2026-07-14`, `2026-07`, `2026`, a choice as the job spells it, or a text on one line."""
+    """`-12400`, `0.25`, `true`, `2026-07-14`, `2026-07`, `2026`, a choice as the job spells it, or one line of text."""
     if isinstance(value, bool):
         return str(value).lower() if wanted.type == "boolean" else None
     if isinstance(value, int | float):
