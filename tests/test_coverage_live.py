@@ -9,7 +9,7 @@ from pipeline.outputs.export import export
 from pipeline.outputs.views import script
 from pipeline.store.layout import Store
 from pipeline.store.summary import find_run
-from tests.test_digest import job_file
+from tests.digests import job_file
 from tests.test_export import read
 
 MODELS = ["gemini-3.5-flash-lite", "gemini-3.5-flash"]

@@ -20,7 +20,7 @@ from pipeline.outputs.digest import check_delivery, send_digest
 from pipeline.outputs.digest.messages import messages, size_in_units, split
 from pipeline.outputs.digest.night import read_edition
 from pipeline.store.layout import Store
-from tests.test_digest import job_file, reply
+from tests.digests import job_file, reply
 
 SECRET = "s3cret-t0ken"
 

@@ -1,11 +1,9 @@
 """The digest's files, from runs against the simulator."""
 
 import html
-import json
 import re
 import shutil
 from datetime import date
-from xml.etree import ElementTree
 
 import pytest
 from aiohttp import web
@@ -13,47 +11,15 @@ from aiohttp import web
 from pipeline.outputs.digest import remove_pages, write_digest
 from pipeline.outputs.digest.words import Words
 from pipeline.store.layout import Store
-
-ATOM = {"": "http://www.w3.org/2005/Atom"}
-
-
-def job_file(world, sections=None, name="news", **settings):
-    lines = [f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()]
-    for title, questions in (sections or {"Energy": ["Wind power?"]}).items():
-        lines += ["[[sections]]", f"title = {json.dumps(title)}", f"questions = {json.dumps(questions)}"]
-    path = world.folder / f"{name}.toml"
-    path.write_text("\n".join(lines), encoding="utf-8")
-    return path
-
-
-def reply(text, sources=(), suggestions=None, finish="STOP", queries=()):
-    """A Gemini response in which every source, a pair of address and title, backs the whole text."""
-    segment = {"text": text, "endIndex": len(text.encode())}
-    grounding = {
-        "groundingChunks": [{"web": {"uri": uri, "title": title}} for uri, title in sources],
-        "groundingSupports": [{"segment": segment, "groundingChunkIndices": list(range(len(sources)))}],
-        "webSearchQueries": queries,
-        "searchEntryPoint": {"renderedContent": suggestions},
-    }
-    candidate = {"content": {"parts": [{"text": text}]}, "finishReason": finish, "groundingMetadata": grounding}
-    return web.json_response({"candidates": [candidate]})
-
-
-def read(path):
-    return html.unescape(path.read_text(encoding="utf-8"))
-
-
-def entries(out):
-    return ElementTree.parse(out / "feed.xml").findall("entry", ATOM)
+from tests.digests import ATOM, article, entries, job_file, read, reply
 
 
 def test_the_second_night_shows_what_is_new_and_folds_the_rest(world):
     world.scenario.script = lambda seen: reply(answers[seen.question], [("https://a.example/1", "A story")])
     old = "- Acme Co sold its northern mills."
-    job = job_file(
-        world, {"B": ["Two?"], "A": ["One?"]}, title="Morning", digest="out", digest_url="https://x.example/d"
-    )
-    answers = {"One?": old, "Two?": old}
+    sections = {"B": ["Two?"], "A": ["One?"]}
+    job = job_file(world, sections, digest="out", digest_url="https://x.example/d", reader=False)
+    answers = {"One?": "- Cole Inc closed its southern port.", "Two?": old}
     world.run(job, date=date(2026, 3, 1))
     answers["Two?"] += "\n- Borg Ltd hired more staff."
     page = world.run(job, date=date(2026, 3, 2)).digest
@@ -89,17 +55,45 @@ def test_every_gap_is_named(world):
     world.run(job_file(world, {"All": names}))
     page = world.run(job_file(world, {"All": [*names, "Pending?"]}, digest="out")).digest
     head, *articles = read(page).split("<article")
-    assert "5 gaps" in head and "The run stopped early" in head and "citewell rerun news" in head
+    assert "6 gaps" in head and "The run stopped early" in head and "citewell rerun news" in head
     assert "notice" not in articles[0] and "Half a secret" not in read(page)
-    for name, article in zip([*names[1:], "Pending?"], articles[1:], strict=True):
-        assert name in article and 'class="notice"' in article
+    for name, topic in zip([*names[1:], "Pending?"], articles[1:], strict=True):
+        assert name in topic and 'class="notice"' in topic
     for key in ("ungrounded", "fallback", "blocked", "truncated", "pending"):
         texts = (read(page), read(page.with_suffix(".md")), html.unescape(read(page.parent / "feed.xml")))
         assert all(Words("en")(key) in text for text in texts), key
 
 
+@pytest.mark.parametrize(
+    ("status", "said", "language", "cause"),
+    [
+        (400, "Request contains an invalid argument", "en", "question"),
+        (403, "Generative Language API has not been used", "en", "access"),
+        (503, "The model is overloaded", "zh", "down"),
+    ],
+)
+def test_a_failure_is_told_in_plain_words_and_nothing_of_the_providers(world, status, said, language, cause):
+    error = {"error": {"code": status, "message": f"{said} in project 987654321."}}
+    world.scenario.script = lambda seen: web.json_response(error, status=status) if "Rail" in seen.question else None
+    result = world.run(job_file(world, {"S": ["Wind?", "Rail?"]}, digest="out", language=language, max_wait=60))
+    assert result.exit_code and Words(language)(f"cause_{cause}") in read(result.digest)
+    for path in result.digest.parent.iterdir():
+        assert "987654321" not in read(path) and said not in read(path)
+
+
+def test_providers_own_marks_are_hidden(world):
+    text = "Acme Co sold its mills [cite: 1, 2]. Borg Ltd hired staff.\ue200cite\ue202turn0search1\ue201"
+    world.scenario.script = lambda seen: None if seen.task else reply(text, [("https://a.example/1", "A")])
+    page = world.run(job_file(world, digest="out", daily=True)).digest
+    assert "sold its mills." in article(page, "top1") + article(page, "top2")
+    for path in page.parent.iterdir():
+        assert not re.search("cite: |turn0|\ue200", read(path)), path.name
+
+
 def test_a_quiet_night_warns_only_where_nothing_was_searched(world):
     def script(seen):
+        if seen.task:
+            return None
         if seen.question == "Fallback?" and seen.search:
             return "500"
         text = "Nothing new, but Acme Co closed." if seen.question == "More?" else "Nothing new."
@@ -114,10 +108,10 @@ def test_a_quiet_night_warns_only_where_nothing_was_searched(world):
             assert "No sources" not in text and "repeat folded" not in text
 
     job = job_file(world, {"All": ["Quiet?", "Idle?", "More?", "Fallback?"]}, digest="out")
-    _, *articles = read(world.run(job, date=date(2026, 3, 3)).digest).split("<article")
-    for article, key in zip(articles, ("found_nothing", "unsearched", "ungrounded", "fallback"), strict=True):
-        assert words(key) in article
-        assert ('class="quiet"' in article) == (key == "found_nothing")
+    page = world.run(job, date=date(2026, 3, 3)).digest
+    for number, key in enumerate(("found_nothing", "unsearched", "ungrounded", "fallback"), 1):
+        assert words(key) in article(page, f"q{number}")
+        assert ('class="quiet"' in article(page, f"q{number}")) == (key == "found_nothing")
 
 
 def test_engines_share_a_question_and_unlisted_items_are_left_out(world):
@@ -135,7 +129,7 @@ def test_jobs_share_a_folder_whose_lists_need_no_store(world):
     shutil.rmtree(world.store)
     second = world.run(job_file(world, name="a b+c", digest="out"))
     assert first.digest.name == "index~run.html" and "Wind power?" in read(first.digest)
-    assert re.findall(r'<li><a href="(.*?)"', read(out / "index.html")) == ["a%20b%2Bc.html", "index~run.html"]
+    assert re.findall(r'<h3><a href="(.*?)"', read(out / "index.html")) == ["a%20b%2Bc.html", "index~run.html"]
     before = (out / "feed.xml").read_bytes()
     write_digest(store, second.summary, out)
     assert (out / "feed.xml").read_bytes() == before

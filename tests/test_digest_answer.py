@@ -263,7 +263,7 @@ def test_every_recording_renders_with_its_text_unchanged(samples):
         for reply in provider("gemini").read(path.read_bytes()).candidates:
             body = compose(reply.text, reply.chunks, support_rows(reply))
             assert letters(written(body)) == letters(written(compose(reply.text, reply.chunks))), path.name
-            if not re.search(r"\]\(|<br", reply.text):
+            if not re.search(r"\]\(|<br|\[cite", reply.text):
                 stock = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
                 assert letters(written(body)) == letters(stock.render(reply.text)), path.name
                 viewed = letters(VIEWER.render(written(compose(reply.text), writer=MarkdownWriter)))

@@ -125,10 +125,6 @@ def send_digest(store: Store, summary: Summary, days: int | None = None) -> Deli
     return Delivery(reached, problem if failed else None)
 
 
-def deliver(store: Store, summary: Summary) -> str | None:
-    return send_digest(store, summary).problem
-
-
 def _progress(sent: _Sent, url: str, edition: Edition) -> _Progress:
     """The target's record, started afresh if the edition has something that the target was not sent."""
     key = hashlib.pbkdf2_hmac("sha256", os.fsencode(url), sent.salt.encode(), 50_000).hex()

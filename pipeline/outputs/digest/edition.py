@@ -134,7 +134,7 @@ class Edition:
         return f"{self.words('gaps', len(self.gaps))}: " + ", ".join(f"{tag} ({n:,})" for tag, n in kinds.most_common())
 
     @cached_property
-    def tally(self) -> str:
+    def counts(self) -> str:
         words = self.words
         parts = [words("stories", len(self.ranked))] if self.ranked else []
         if self.days:
@@ -147,8 +147,13 @@ class Edition:
         repeats = [[answer.repeats for answer in question.answers] for question in self.questions]
         told = {claim.story_id for answers in repeats for claims in answers for claim in claims if claim.story_id}
         loose = ([[claim for claim in claims if not claim.story_id] for claims in answers] for answers in repeats)
-        counts = {"folded": len(told) + sum(map(count_stories, loose)), "gaps": len(self.gaps)}
-        return " · ".join(parts + [words(key, number) for key, number in counts.items() if number])
+        folded = len(told) + sum(map(count_stories, loose))
+        return " · ".join(parts + [words("folded", folded)] * bool(folded))
+
+    @property
+    def tally(self) -> str:
+        """The counts with the gaps, for where the gaps have no notice of their own right below."""
+        return self.counts + f" · {self.words('gaps', len(self.gaps))}" * bool(self.gaps)
 
     @property
     def notices(self) -> list[str]:

@@ -200,12 +200,18 @@ def _gather(edition: Edition, ranked: dict[str, Story]) -> list[Story]:
     loose: dict[Question, Story] = {}
     for question in edition.questions:
         for answer in question.answers:
+            if not (body := answer.body):
+                continue
             told: dict[Story, list[Claim]] = defaultdict(list)
-            for claim in answer.body.news if answer.body else ():
+            for claim in body.news:
                 story = ranked.get(claim.story_id or "") or loose.setdefault(question, Story(None, "", edition.day))
                 told[story].append(claim)
             for story, claims in told.items():
                 story.tellings.append(Telling(edition.day, question, answer, claims))
             for story_id in ranked.keys() & {claim.story_id or "" for claim in answer.repeats}:
                 ranked[story_id].also_under.append(question)
+            for claim in (*body.news, *answer.repeats):
+                if claim.story_id in ranked:
+                    domains = (body.sources[number].domain for number in claim.sources)
+                    ranked[claim.story_id].domains.update(filter(None, domains))
     return [*(story for story in ranked.values() if story.tellings), *loose.values()]

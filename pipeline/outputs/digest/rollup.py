@@ -50,10 +50,9 @@ def roll_up(nights: list[Edition], days: int) -> Edition:
             # The newest headline says where the story stands now.
             story.headline = told.headline
             story.tellings += tellings
-            story.publishers = max(story.publishers, told.publishers)
+            story.domains |= told.domains
+            story.publishers = max(story.publishers, told.publishers, len(story.domains))
             scores[story] += 1 / rank if told.story_id else 0
-    for story in stories.values():
-        story.publishers = max(story.publishers, len(story.domains))
     edition.stories = sorted(stories.values(), key=lambda story: (scores[story], story.publishers), reverse=True)
     for question in topics.values():
         if edition.stories_under[question]:

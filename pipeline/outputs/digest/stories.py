@@ -47,6 +47,8 @@ class Story:
     tellings: list[Telling] = field(default_factory=list)
     also_under: list[Question] = field(default_factory=list)
     """Topics in which the story is folded, because it is told under another."""
+    domains: set[str] = field(default_factory=set)
+    """Of its claims, folded ones included. A roll-up joins these, so that no publisher is counted twice."""
 
     @property
     def anchor(self) -> str:
@@ -56,17 +58,6 @@ class Story:
     @property
     def questions(self) -> list[Question]:
         return list(dict.fromkeys([*(telling.question for telling in self.tellings), *self.also_under]))
-
-    @property
-    def domains(self) -> set[str]:
-        sources = (
-            answer.body.sources[number]
-            for _, _, answer, claims in self.tellings
-            if answer.body
-            for claim in claims
-            for number in claim.sources
-        )
-        return {source.domain for source in sources if source.domain}
 
     @cached_property
     def _best(self) -> list[Telling]:
