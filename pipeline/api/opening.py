@@ -9,6 +9,7 @@ from pathlib import Path
 from pipeline.core.errors import InputError, StoreError
 from pipeline.core.settings import Job
 from pipeline.store.layout import Store
+from pipeline.store.ledger import Ledger
 from pipeline.store.summary import Summary, find_run, find_runs, read_summaries
 
 log = logging.getLogger("citewell")
@@ -17,8 +18,11 @@ Where = str | os.PathLike[str] | None
 
 
 def open_store(path: Where) -> Store:
-    """A store to read. One that cannot be upgraded now, such as a read-only one, is read as it is."""
-    store = Store(path).must_exist()
+    """A store to read, named by its folder or by a job file.
+
+    An older store is upgraded. If that cannot be done now, as when it is read-only, it is read as it is.
+    """
+    store = Store(job.store if (job := job_file(path, None)) else path).must_exist()
     if not store.upgraded and not store.read_only:
         try:
             ready(store)
@@ -44,7 +48,14 @@ def ready(store: Store) -> None:
 def _recover(store: Store) -> None:
     from pipeline.store.writing import recover
 
-    recover(store)
+    recover(store, _decide)
+
+
+def _decide(ledger: Ledger) -> None:
+    """The import waits until there is a run to recover, so that `status` stays quick while a run is running."""
+    from pipeline.readings.asking import decide_all
+
+    decide_all(ledger)
 
 
 def job_file(run: Where, store: Where) -> Job | None:

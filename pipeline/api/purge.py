@@ -1,23 +1,17 @@
 """`purge`: deleting runs by name or by age. It refuses a run that is running."""
 
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from pipeline.api.opening import Where, locate_runs
+from pipeline.api.opening import Where, locate_runs, writing_to
 from pipeline.core.errors import InputError
 from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger, store_has_run
 from pipeline.store.summary import Summary
-from pipeline.store.tables import TABLES
-from pipeline.store.writing import locked
-
-if TYPE_CHECKING:
-    pass
+from pipeline.store.writing import erase, locked
 
 
 def purge(runs: Sequence[Where] = (), *, older_than: int | None = None, store: Where = None) -> list[Summary]:
@@ -36,19 +30,20 @@ class Purge:
     summaries: list[Summary]
 
     def delete(self) -> None:
+        """The pages go before their runs, because only a run knows its folder. After a kill, it can be given again."""
         pages: dict[str, list[str]] = {}
-        try:
-            for summary in self.summaries:
-                with locked(self.store, summary.run_id), self.store.writing():
-                    _erase(self.store, summary.run_id)
-                if (folder := summary.info.settings.digest) and Path(folder).is_dir():
+        for summary in self.summaries:
+            # This refuses a running run or a read-only store before anything has been deleted.
+            with locked(self.store, summary.run_id):
+                if folder := summary.info.settings.digest:
                     pages.setdefault(folder, []).append(summary.run_id)
-        finally:
-            for folder, run_ids in pages.items():
-                from pipeline.outputs.digest import remove_pages
+        for folder, run_ids in pages.items():
+            from pipeline.outputs.digest import remove_pages
 
-                with self.store.writing():
-                    remove_pages(self.store, run_ids, Path(folder))
+            with writing_to(folder):
+                remove_pages(self.store, run_ids, Path(folder))
+        for summary in self.summaries:
+            erase(self.store, summary.run_id)
 
 
 def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> Purge:
@@ -65,20 +60,11 @@ def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> P
 
 def _last_day(store: Store, summary: Summary) -> date:
     """A run that is not daily may have grown for months, and is as old as its newest request."""
-    if summary.info.settings.daily or not store_has_run(store, summary.run_id):
+    if summary.info.settings.daily:
         return summary.info.run_date
-    with Ledger(store, summary.run_id) as ledger:
-        return (datetime.now(UTC) - timedelta(seconds=min(ledger.recent_ages(1), default=1e9))).date()
-
-
-def _erase(store: Store, run_id: str) -> None:
-    """The ledger goes last, so a purge that is cut short can be given again."""
-    with store.lock("publish"):
-        store.sweep_snapshots()
-        for table in reversed(TABLES):
-            with suppress(FileNotFoundError):
-                shutil.rmtree(store.table(table, run_id))
-    shutil.rmtree(store.work("staging") / run_id, ignore_errors=True)
-    (store.work("open") / run_id).unlink(missing_ok=True)
-    for suffix in ("json", "sent", "sqlite", "sqlite-wal", "sqlite-shm"):
-        store.ledger(run_id).with_name(f"{run_id}.{suffix}").unlink(missing_ok=True)
+    # A damaged ledger must not stop the other runs from being purged.
+    with suppress(InputError):
+        if store_has_run(store, summary.run_id):
+            with Ledger(store, summary.run_id) as ledger:
+                return (datetime.now(UTC) - timedelta(seconds=min(ledger.recent_ages(1), default=1e9))).date()
+    return summary.answered_until.date() if summary.answered_until else summary.info.run_date

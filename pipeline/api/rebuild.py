@@ -1,64 +1,128 @@
-"""`rebuild`: the tables again, from the ledgers alone. It refuses a run that is running."""
+"""`rebuild`: a run's tables again, from its ledger alone. It sends nothing, and refuses a run that is running."""
 
-from itertools import groupby
-from operator import itemgetter
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
 
 from pipeline.api.opening import Where, locate_runs
-from pipeline.core.records import rank
-from pipeline.store.ledger import Ledger, State, read_answer
+from pipeline.core.errors import InputError
+from pipeline.core.records import Reply, rank
+from pipeline.readings.asking import decide_all
+from pipeline.sending.call import Model
+from pipeline.sending.settle import Settled, settle_again
+from pipeline.store import regrading
+from pipeline.store.book import Book
+from pipeline.store.layout import Store
+from pipeline.store.ledger import Attempt, DamagedBody, Ledger, State
+from pipeline.store.publish import Publisher
 from pipeline.store.summary import Summary
-from pipeline.store.tables import SHARD_SIZE
 from pipeline.store.writing import locked, writable
-
-if TYPE_CHECKING:
-    from pipeline.store.publish import Publisher
 
 
 def rebuild(run: Where = None, *, store: Where = None) -> list[Summary]:
-    """Reads the raw responses again with today's parser and republishes: that run, or else all. Sends nothing."""
-    from pipeline.store.publish import Publisher
+    """Reads the stored responses with today's parser and publishes them again: for that run, or else for all.
 
+    If some runs cannot be rebuilt, the others still are, and then it raises InputError.
+    """
     found, summaries = locate_runs([run] if run else [], store, whole_jobs=False)
-    rebuilt = []
-    # Oldest first, because a night's claims are compared with those of the nights before.
-    for summary in summaries:
-        with locked(found, summary.run_id), writable(found, summary.run_id) as ledger:
-            with ledger.transaction():
-                ledger.mark_stale("SELECT position FROM states")
-            publisher = Publisher(found, summary.run_id)
-            for shard in ledger.stale_shards():
-                _regrade(ledger, shard, publisher)
-                ledger.mark_published(shard, publisher.publish_shard(shard, publisher.take(shard)))
-            rebuilt.append(publisher.publish_summary())
-            publisher.close()
+    run_ids = [summary.run_id for summary in summaries]
+    if not run:
+        # A run that could not even be counted is tried too, so that its damage is reported as an error.
+        run_ids += sorted(set(found.run_ids()).difference(run_ids))
+    rebuilt, problems = [], []
+    for run_id in run_ids:
+        try:
+            rebuilt += _rebuild(found, run_id)
+        except InputError as error:
+            problems.append(str(error))
+    if problems:
+        raise InputError("\n".join(problems + ["The other runs were rebuilt."] * bool(rebuilt)))
     return rebuilt
 
 
-def _regrade(ledger: Ledger, shard: int, publisher: "Publisher") -> None:
-    """Chooses each item's answer again. A response that could not be read when it came may be the best one now."""
-    engines = ledger.engines()
-    rows = ledger.db.execute(
-        """SELECT position, engine, attempt, with_search, status, rank, best, s.error_kind, s.error
-        FROM states s JOIN attempts USING (position)
-        WHERE position BETWEEN ? AND ? AND purpose = 'answer' AND http_status = 200 AND bundle IS NOT NULL
-        ORDER BY position, attempt""",
-        (shard * SHARD_SIZE, (shard + 1) * SHARD_SIZE - 1),
-    ).fetchall()
-    changed = []
-    for position, group in groupby(rows, itemgetter(0)):
-        chosen = None
-        for _, engine, attempt, with_search, *state in group:
-            old = State(position, *state)
-            reply = read_answer(ledger, engines[engine], position, attempt)
-            if reply and not reply.fault:
-                grade, status = reply.grade(with_search)
-                if grade >= (chosen[0].rank if chosen else rank("blocked")):
-                    cause = (old.error_kind, old.error) if status in ("fallback", "blocked") else (None, None)
-                    chosen = State(position, status, grade, attempt, *cause), with_search, reply
-        if chosen:
-            publisher.keep(position, chosen[0].best or 0, *chosen[1:])
-            if chosen[0] != old:
-                changed.append(chosen[0])
-    with ledger.transaction():
-        ledger.save_states(changed)
+def _rebuild(store: Store, run_id: str) -> list[Summary]:
+    with locked(store, run_id), writable(store, run_id) as ledger:
+        if not ledger.has_run():
+            return []
+        job, publisher = ledger.info().settings, Publisher(store, run_id)
+        models = {number: Model.of(engine, job) for number, engine in ledger.engines().items()}
+        with ledger.transaction():
+            ledger.mark_all_stale()
+            Book(ledger).forget_use()
+        # Publishing each shard at once spares parsing its responses twice.
+        for shard in ledger.stale_shards():
+            _regrade_shard(ledger, shard, models, publisher)
+            ledger.mark_published(shard, publisher.publish_shard(shard, publisher.take(shard)))
+        decide_all(ledger)
+        return [publisher.publish_all(ledger)]
+
+
+class _Answer(NamedTuple):
+    """A stored response that gives its item an answer."""
+
+    state: State
+    with_search: bool
+    reply: Reply
+
+
+def _regrade_shard(ledger: Ledger, shard: int, models: Mapping[int, Model], publisher: Publisher) -> None:
+    states, attempts = [], []
+    for item in regrading.asked_items(ledger, shard):
+        settled = _settle_all(ledger, models[item.engine], item)
+        for old in item.attempts:
+            if old.attempt in settled and (new := _corrected(old, settled[old.attempt])) != old:
+                attempts.append(new)
+        state, answer = _choose(item.state, settled)
+        if answer:
+            publisher.keep(state.position, state.best or 0, answer.with_search, answer.reply)
+        if state != item.state:
+            states.append(state)
+    regrading.save_corrections(ledger, shard, states, attempts)
+
+
+def _settle_all(ledger: Ledger, model: Model, item: regrading.Asked) -> dict[int, Settled]:
+    """By attempt, what each response would come to if it were the item's first. Damaged ones are left out."""
+    unanswered = State(item.state.position, "pending", rank("pending"), None, None, None)
+    settled = {}
+    for attempt in item.attempts:
+        if attempt.seeks_answer and attempt.http_status == 200 and attempt.bundle:
+            with suppress(DamagedBody):
+                bodies = ledger.turns(item.attempts, attempt.attempt)
+                settled[attempt.attempt] = settle_again(model, unanswered, attempt, bodies)
+    return settled
+
+
+def _corrected(old: Attempt, settled: Settled) -> Attempt:
+    """A known cost stays, since it was worked out with the prices of its day."""
+    new = settled.attempt
+    if settled.reply is None:
+        return old
+    if new.error_kind == old.error_kind:
+        new = new._replace(error=old.error)
+    if old.input_tokens is None or (old.cost is None and new.cost is not None):
+        return new._replace(purpose=old.purpose)
+    return old._replace(error_kind=new.error_kind, error=new.error, searched=new.searched)
+
+
+def _choose(old: State, settled: Mapping[int, Settled]) -> tuple[State, _Answer | None]:
+    """The item's state now. It keeps its answer, and so its `answer_id`, unless another is now strictly better."""
+    answers = [
+        _Answer(each.state, each.attempt.with_search, each.reply)
+        for each in settled.values()
+        if isinstance(each.state, State) and each.state.best and each.reply
+    ]
+    best = max(answers, key=lambda each: (each.state.rank, each.state.best == old.best, each.state.best), default=None)
+    own = settled.get(old.best or 0)
+    # An answer whose response is damaged, or that today's parser cannot read, stands as it was published.
+    stands = old.best and not (own and own.reply)
+    if best and (best.state.rank > old.rank or (own and not stands)):
+        if best.state.status == "fallback":
+            # Why search was given up is not in the response.
+            return best.state._replace(error_kind=old.error_kind, error=old.error), best
+        return best.state, best
+    if own and own.fault and not stands:
+        # An older parser took something for an answer that is none, such as a model's reasoning.
+        return old._replace(
+            status="failed", rank=rank("failed"), error_kind=own.fault.kind, error=own.fault.message
+        ), None
+    return old, None

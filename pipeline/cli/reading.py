@@ -1,6 +1,7 @@
 """The commands that read a store and print what they find."""
 
 import sys
+from collections.abc import Sequence
 
 import click
 
@@ -27,20 +28,31 @@ def status(run: str | None, store: str | None, for_scripts: bool) -> None:
         say_all(runs_table(summaries) if summaries else ["The store has no runs yet."])
 
 
+def _job_files_last(first: str, others: Sequence[str]) -> tuple[str, list[str]]:
+    """Other commands take the job file first, so these accept that order too."""
+    if others and first.lower().endswith(".toml"):
+        return others[-1], [first, *others[:-1]]
+    return first, list(others)
+
+
 @click.command()
 @click.argument("answer_id")
+@click.argument("job", required=False)
 @options.store
 @click.option("--raw", is_flag=True, help="Print the response body instead.")
 @click.option("--request", is_flag=True, help="Print the request body instead.")
-def show(answer_id: str, store: str | None, raw: bool, request: bool) -> None:
-    """Show one answer with its citations and attempts."""
+def show(answer_id: str, job: str | None, store: str | None, raw: bool, request: bool) -> None:
+    """Show one answer with its citations and attempts. JOB is a job file, which names the store."""
     from pipeline.outputs.answers import in_full
 
-    shown = pipeline.show(answer_id, store=store)
+    answer_id, jobs = _job_files_last(answer_id, [job] if job else [])
+    shown = pipeline.show(answer_id, *jobs, store=store)
     if not (raw or request):
         say_all(in_full(shown))
     elif body := shown.request if request else shown.body:
         say(safe_json(body))
+    elif shown.damaged:
+        raise InputError(f"The stored response of {answer_id} is damaged. Leave out --raw to see its published text.")
     else:
         raise InputError(f"{answer_id} is {shown.status}, and has no such body. Leave out --raw and --request.")
 
@@ -48,23 +60,27 @@ def show(answer_id: str, store: str | None, raw: bool, request: bool) -> None:
 # A query may start with a `--` comment.
 @click.command(context_settings={"ignore_unknown_options": True})
 @click.argument("query")
+@click.argument("runs", metavar="[RUN]...", nargs=-1)
 @options.store
 @click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True)
-def sql(query: str, store: str | None, form: str) -> None:
-    """Query the tables and views with DuckDB. QUERY may be - for standard input."""
+def sql(query: str, runs: Sequence[str], store: str | None, form: str) -> None:
+    """Query the tables and views with DuckDB. QUERY may be - for standard input.
+
+    It sees the whole store, or only the runs, jobs and job files that are named.
+    """
     import shutil
     import signal
 
-    from pipeline.api.opening import open_store
-    from pipeline.api.sql import querying
+    from pipeline.api.sql import querying, scope_of
     from pipeline.outputs.table import table
 
     # Python would see Ctrl-C only once DuckDB has finished.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    found, query = open_store(store), sys.stdin.read() if query == "-" else query
-    if found.simulated:
+    query, runs = _job_files_last(query, runs)
+    scope, query = scope_of(runs, store), sys.stdin.read() if query == "-" else query
+    if scope.store.simulated:
         tell("SIMULATED results.")
-    with querying(found, query) as connection:
+    with querying(scope.store, query, scope.run_ids, scope.jobs) as connection:
         result = connection.execute(query)
         if result is None:
             raise InputError("The query is empty. Try `citewell sql 'SHOW TABLES'`.")

@@ -7,36 +7,36 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from pipeline.core.readings import Finding, Mark
 from pipeline.core.records import Reply
 from pipeline.grounding.claims import claims_of, says_nothing_new
 
 
-def unmarked(reply: Reply, today: date) -> list[Mark]:
-    """An answer's claims before anything has been decided about them: all count as new."""
-    return [
-        Mark(index, claim.start, claim.end, claim.text, claim.context, "new", today)
-        for index, candidate in enumerate(reply.candidates)
-        for claim in claims_of(candidate)
-    ]
+def marks_in(reply: Reply, saved: list[Mark] | None, today: date) -> list[Mark]:
+    """An answer's marks, placed in the text that it has now. With none saved, all its claims count as new.
+
+    If the text has changed, it is split again, and each claim takes over the mark that had its words.
+    """
+    texts = dict(enumerate(candidate.text for candidate in reply.candidates))
+    if saved is not None and all(texts.get(mark.candidate, "")[mark.start : mark.end] == mark.text for mark in saved):
+        return saved
+    same = {(mark.candidate, mark.text): mark for mark in saved or ()}
+    marks = []
+    for index, candidate in enumerate(reply.candidates):
+        for claim in claims_of(candidate):
+            # A claim may have been joined to text that is now removed, as in `</think>Prices rose.`
+            around = (mark for mark in reversed(saved or ()) if mark.candidate == index and claim.text in mark.text)
+            old = same.get((index, claim.text)) or next(around, None) or Mark(index, *claim, "new", today)
+            marks.append(replace(old, start=claim.start, end=claim.end, text=claim.text, context=claim.context))
+    return marks
 
 
 def is_quiet(answer: Mapping[str, Any]) -> bool:
     """Whether a news run's row of `answers` searched and found nothing new."""
     searched = answer["status"] == "grounded" or (answer["status"] == "ungrounded" and answer["query_count"] > 0)
     return searched and says_nothing_new(answer["answer"] or "")
-
-
-def claim_rows(answer: str, marks: Iterable[Mark]) -> Iterator[dict[str, Any]]:
-    """A mark whose text is gone is dropped. So is the second of two that now stand in the same place."""
-    placed: dict[int, Mark] = {}
-    for mark in marks:
-        if (start := _place(answer, mark.text, mark.start)) is not None:
-            placed.setdefault(start, mark)
-    for index, (start, mark) in enumerate(sorted(placed.items())):
-        yield asdict(mark) | {"claim_index": index, "start_char": start, "end_char": start + len(mark.text)}
 
 
 def finding_rows(answer: str, findings: Iterable[Finding]) -> Iterator[dict[str, Any]]:

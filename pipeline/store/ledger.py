@@ -17,7 +17,6 @@ import msgspec
 
 from pipeline.core.errors import InputError
 from pipeline.core.readings import ReadingState
-from pipeline.core.records import Reply
 from pipeline.core.settings import Engine, RunInfo
 from pipeline.store import readings, schema
 from pipeline.store.layout import FORMAT, Store
@@ -26,8 +25,6 @@ from pipeline.store.tables import SHARD_SIZE
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
-
-    from pipeline.store.summary import Summary
 
 Row = TypeVar("Row", bound=msgspec.Struct)
 
@@ -195,6 +192,11 @@ class Ledger:
         known = self.one("SELECT id FROM requests WHERE url = ? AND template = ?", url, template)
         return int(known or self.db.execute("INSERT INTO requests VALUES (NULL, ?, ?)", (url, template)).lastrowid or 0)
 
+    def request(self, number: int) -> tuple[str, bytes]:
+        """A saved request's URL and template."""
+        url, template = self.db.execute("SELECT url, template FROM requests WHERE id = ?", (number,)).fetchone()
+        return url, template
+
     def record(self, records: Sequence[Record]) -> None:
         """Commits attempts and their bodies together with what they made of their items."""
         bodies = self._compress(b"".join([body for _, _, body in records if body]))
@@ -247,6 +249,9 @@ class Ledger:
             ON CONFLICT DO UPDATE SET changes = changes + 1"""
         )
 
+    def mark_all_stale(self) -> None:
+        self.mark_stale("SELECT position FROM states")
+
     def tally(self, shards: str = schema.CHANGED_SHARDS) -> None:
         """Counts again the shards that a query names."""
         self.db.execute(f"DELETE FROM tallies WHERE shard IN ({shards})")
@@ -260,11 +265,6 @@ class Ledger:
                 if changes:
                     self.tally(f"SELECT {shard:d} AS shard")
                 self.db.execute("DELETE FROM stale WHERE shard = ?", (shard,))
-
-    def summary(self) -> "Summary":
-        from pipeline.store.summary import summarize
-
-        return summarize(self)
 
     def attempts(self, position: int) -> list[Attempt]:
         rows = self.db.execute("SELECT * FROM attempts WHERE position = ? ORDER BY attempt", (position,))
@@ -327,12 +327,6 @@ def store_has_run(store: Store, run_id: str) -> bool:
         return False
     with Ledger(store, run_id) as ledger:
         return ledger.has_run()
-
-
-def read_answer(ledger: Ledger, engine: Engine, position: int, attempt: int) -> Reply | None:
-    from pipeline.store import replies
-
-    return replies.read_answer(ledger, engine, position, attempt)
 
 
 def try_lock(store: Store, name: str, seconds: float = 0) -> "BaseFileLock | None":

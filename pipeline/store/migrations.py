@@ -5,9 +5,9 @@ Each ledger changes in one transaction and each Parquet file by one rename, so a
 """
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -94,20 +94,14 @@ _FILL_LEDGER: dict[int, Callable[[Ledger], None]] = {2: _fill_format_2}
 def _published_marks(ledger: Ledger) -> Iterator[tuple[int, int, bytes]]:
     """Format 1 kept what was new only in the `claims` table. An answer whose claims are gone is marked afresh later."""
     for part in ledger.store.parts("claims", ledger.run_id):
+        marks: dict[tuple[int, int], list[Mark]] = defaultdict(list)
         with suppress(Unreadable):
-            rows = (row for batch in read_batches(part) for row in batch.to_pylist())
-            for (position, attempt), claims in groupby(rows, _answer_of):
-                yield position, attempt, msgspec.json.encode([_mark(claim) for claim in claims])
-
-
-def _answer_of(claim: dict[str, Any]) -> tuple[int, int]:
-    key = AnswerId.parse(claim["answer_id"])
-    return key.position, key.attempt
-
-
-def _mark(claim: dict[str, Any]) -> Mark:
-    place = {"candidate": AnswerId.parse(claim["answer_id"]).candidate, "start": claim["start_char"]}
-    return msgspec.convert(claim | place | {"end": claim["end_char"]}, Mark)
+            for claim in (row for batch in read_batches(part) for row in batch.to_pylist()):
+                if key := AnswerId.parse(claim["answer_id"]):
+                    place = {"candidate": key.candidate, "start": claim["start_char"], "end": claim["end_char"]}
+                    marks[key.position, key.attempt].append(msgspec.convert(claim | place, Mark))
+            for (position, attempt), found in marks.items():
+                yield position, attempt, msgspec.json.encode(found)
 
 
 def _upgrade_parts(store: Store, run_id: str, group: Group, summary: Summary | None) -> None:

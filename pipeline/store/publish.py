@@ -5,7 +5,6 @@ A shard stays stale in the ledger until all its files are in place, so a crash o
 
 import logging
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,9 +18,6 @@ from pipeline.store.readings import stories
 from pipeline.store.shard import Shard
 from pipeline.store.summary import Summary, save_published, summarize
 from pipeline.store.tables import SHARD_SIZE
-
-if TYPE_CHECKING:
-    from pipeline.store.history import RecentClaims
 
 log = logging.getLogger("citewell")
 
@@ -40,24 +36,9 @@ class Publisher:
         self._damaged: set[int] = set()
 
     @cached_property
-    def recent(self) -> "RecentClaims | None":
-        """The week's claims, for a run that reports only what is new."""
-        with Ledger(self._store, self._run_id) as ledger:
-            run = ledger.info()
-        if run.window_end is None:
-            return None
-        from pipeline.store.history import RecentClaims
-
-        return RecentClaims(self._store, run)
-
-    @cached_property
     def _is_news(self) -> bool:
         with Ledger(self._store, self._run_id) as ledger:
             return ledger.info().window_end is not None
-
-    def close(self) -> None:
-        if recent := self.__dict__.pop("recent", None):
-            recent.close()
 
     def keep(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
         """Spares parsing an item's new answer again. A news run keeps none, as its claims need the whole reply."""
@@ -91,8 +72,8 @@ class Publisher:
             self._damaged |= positions
             where = f"position IN ({', '.join(map(str, sorted(positions)))})"
             log.warning(
-                "Run %s has damaged responses for %s. Their published rows are kept. Restore %s from a backup, "
-                "or pay to ask them again with %s.",
+                "Run %s has damaged responses for %s. Whatever the tables still have of them is kept. Restore %s "
+                "from a backup, or pay to ask them again with %s.",
                 self._run_id,
                 counted(len(positions), "item"),
                 self._store.ledger(self._run_id),

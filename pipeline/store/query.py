@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -22,32 +22,55 @@ def rebuild_hint(store: Store) -> str:
 
 
 def open_tables(store: Store, run_ids: Collection[str] | None = None) -> duckdb.DuckDBPyConnection:
-    """A connection with a view for each table, over all runs or the named ones.
+    """A connection with a view for each table, over all runs or the named ones."""
+    return Snapshot(store, run_ids).connection
+
+
+class Snapshot:
+    """The tables' files at one moment. They stay readable for as long as `connection` lives.
 
     Files that are missing or damaged are published again first. If they cannot be, it raises InputError.
     """
-    mend(store, store.known_run_ids() if run_ids is None else run_ids)
-    connection = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    cleanup = ExitStack()
-    weakref.finalize(connection, cleanup.close)
-    try:
-        files = _snapshot(store, run_ids, cleanup)
-    except OSError:
-        # A store that is read-only, full or without hard links is read in place.
-        files = {table: _parts(store, table, run_ids) for table in TABLES}
-    connection.execute("SET parquet_metadata_cache = true")
-    upgraded = store.upgraded
-    for table, columns in TABLES.items():
-        source = "SELECT " + ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in columns.items()) + " WHERE false"
-        if paths := ", ".join(_literal(path) for path in files[table]):
-            parts = f"FROM read_parquet([{paths}], hive_partitioning = false, union_by_name = {not upgraded})"
-            # In an older store that could not be upgraded, the newer columns are NULL.
-            source = parts if upgraded else f"{source} UNION ALL BY NAME {parts}"
+
+    def __init__(self, store: Store, run_ids: Collection[str] | None) -> None:
+        self._store = store
+        mend(store, store.known_run_ids() if run_ids is None else run_ids)
+        self.connection = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+        )
+        cleanup = ExitStack()
+        weakref.finalize(self.connection, cleanup.close)
         try:
-            connection.execute(f"CREATE VIEW {table} AS {source}")
-        except duckdb.Error as error:
-            raise InputError(f"The table {table} cannot be read: {error}\n{rebuild_hint(store)}") from error
-    return connection
+            self.files = _linked(store, run_ids, cleanup)
+        except OSError:
+            # A store that is read-only, full or without hard links is read in place.
+            self.files = {table: _parts(store, table, run_ids) for table in TABLES}
+        self.connection.execute("SET parquet_metadata_cache = true")
+        self.show(self.connection, self.files)
+
+    def show(
+        self, connection: duckdb.DuckDBPyConnection, files: Mapping[str, Sequence[str]], temporary: bool = False
+    ) -> None:
+        """Creates a view for each table in `files`."""
+        upgraded = self._store.upgraded
+        for table, paths in files.items():
+            try:
+                connection.execute(f"CREATE {'TEMP' * temporary} VIEW {table} AS {_source(table, paths, upgraded)}")
+            except duckdb.Error as error:
+                raise InputError(f"The table {table} cannot be read: {error}\n{rebuild_hint(self._store)}") from error
+
+
+def _source(table: str, paths: Sequence[str], upgraded: bool) -> str:
+    empty = "SELECT " + ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in TABLES[table].items()) + " WHERE false"
+    if not paths:
+        return empty
+    listed = ", ".join(map(_literal, paths))
+    parts = f"FROM read_parquet([{listed}], hive_partitioning = false, union_by_name = {not upgraded})"
+    if upgraded:
+        return parts
+    # An older store that could not be upgraded lacks the newer columns. They are NULL, and no answer is `quiet`.
+    columns = "* REPLACE (coalesce(quiet, false) AS quiet)" if table == "answers" else "*"
+    return f"SELECT {columns} FROM ({empty} UNION ALL BY NAME {parts})"
 
 
 def _parts(store: Store, table: str, run_ids: Collection[str] | None) -> list[str]:
@@ -57,7 +80,7 @@ def _parts(store: Store, table: str, run_ids: Collection[str] | None) -> list[st
     return []
 
 
-def _snapshot(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack) -> dict[str, list[str]]:
+def _linked(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack) -> dict[str, list[str]]:
     """Takes hard links to the files under the publish lock. A long query then reads those, and holds up no run."""
     files: dict[str, list[str]] = {table: [] for table in TABLES}
     with store.lock("publish"):

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from pipeline.core.readings import Mark
 from pipeline.core.records import Candidate, Reply
-from pipeline.store.decided import claim_rows, finding_rows, is_quiet, unmarked
+from pipeline.store.decided import finding_rows, is_quiet, marks_in
 from pipeline.store.ledger import Ledger
 from pipeline.store.parquet import Part, Rows, table_rows
 from pipeline.store.readings import Decided, decided
@@ -135,13 +135,13 @@ class Shard:
             self._flat["attempts"].add(dict(asdict(each), item_id=item.item_id, started_at=each.started_at_us))
             if each.attempt == item.best:
                 best = each
-        marks = decisions.marks.get(item.position)
+        marks: list[Mark] = []
         engine = self._engines[item.engine]
         unread = best and item.position not in self._answers
         if best and unread and (reply := read_answer(self._ledger, engine, item.position, best.attempt)):
             self.add_answer(item.position, best.attempt, best.with_search, reply)
-            if marks is None and self._run.window_end:
-                marks = unmarked(reply, self._run.run_date)
+            if self._run.window_end:
+                marks = marks_in(reply, decisions.marks.get(item.position), self._run.run_date)
 
         shared = asdict(item)
         shared.update(
@@ -160,7 +160,7 @@ class Shard:
             own.update(candidate_index=index, quiet=bool(self._run.window_end) and is_quiet(own))
             # The item's cost stands on its first candidate alone, so that the column can be summed.
             self._flat["answers"].add({**shared, **own, **(_NO_COST if index else {})})
-            # Only a grounded answer has claims: one without sources must not fold the sourced report that follows it.
+            # Only a grounded answer has claims. Otherwise an unsourced report would hide tomorrow's sourced one.
             if marks and item.listed and own["status"] == "grounded":
                 self._add_claims(item, own, [mark for mark in marks if mark.candidate == index])
             if findings and item.listed:
@@ -169,8 +169,10 @@ class Shard:
                     self.size += 100 + len(row["quote"] or "")
 
     def _add_claims(self, item: _Item, own: dict[str, Any], marks: list[Mark]) -> None:
-        for row in claim_rows(own["answer"], marks):
+        for index, mark in enumerate(marks):
+            row = dict(asdict(mark), claim_index=index, start_char=mark.start, end_char=mark.end)
             self._flat["claims"].add(dict(row, answer_id=own["answer_id"], question=item.question))
+            self.size += 100 + len(mark.text) + len(mark.context)
 
     def _no_answer(self, item: _Item) -> dict[str, Any]:
         own = _answer_columns(answer_id(self._run_id, item.position, item.best or 0, 0), item.status, Candidate(), None)

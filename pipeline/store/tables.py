@@ -74,9 +74,9 @@ class AnswerId(NamedTuple):
     candidate: int
 
     @classmethod
-    def parse(cls, text: str) -> "AnswerId":
-        """Raises ValueError if the text is not what `answer_id` makes."""
+    def parse(cls, text: str) -> "AnswerId | None":
+        """None if the text is not what `answer_id` makes."""
         found = re.fullmatch(r"([^:]+):(\d{1,12}):(\d{1,9})(?::(\d{1,4}))?", text)
         if not found:
-            raise ValueError(f"{text!r} is not an answer's id")
+            return None
         return cls(found[1], int(found[2]), int(found[3]), int(found[4] or 0))

@@ -51,7 +51,7 @@ def writable(store: Store, run_id: str) -> Iterator[Ledger]:
                 # It has come back from a backup that is older than the store's upgrade.
                 from pipeline.store.migrations import upgrade_ledger
 
-                ledger.mark_stale("SELECT position FROM states")
+                ledger.mark_all_stale()
                 upgrade_ledger(ledger)
             try:
                 yield ledger
