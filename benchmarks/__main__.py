@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 PARTS = {
     "peers": "throughput:main",
     "quotas": "quotas:main",
+    "nights": "nights:main",
     "novelty": "novelty:main",
     "scale": "scale:main",
     "shapes": "scale:shapes",

@@ -58,10 +58,10 @@ class VirtualLoop(asyncio.SelectorEventLoop):
 class World:
     """A simulator and a store in virtual time. The `world` fixture gives one; its methods block."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, scenario=None):
         self.folder = folder
         self.store = folder / "store"
-        self.scenario = Scenario()
+        self.scenario = scenario or Scenario()
         self.loop = VirtualLoop()
         self.simulator = self.wait(Simulator(self.scenario).__aenter__())
         self.url = self.simulator.url

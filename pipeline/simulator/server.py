@@ -2,12 +2,14 @@
 
 import asyncio
 import json
+import math
 import random
 import re
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from statistics import NormalDist
 from typing import Any, NamedTuple, Self
 
 from aiohttp import web
@@ -22,6 +24,8 @@ from pipeline.simulator.wire import Asked, Refusal, Wire
 PROTOCOLS: list[Wire] = [GeminiWire(), ChatWire(), ResponsesWire(), AnthropicWire()]
 
 FAULTS = ("500", "503", "504", "html", "reset", "cut", "hang")
+# With the other faults the model does its work, and only the reply is lost.
+_UNBILLED = ("500", "503", "html", "hang")
 _REFUSALS = {
     refusal.kind: refusal
     for refusal in (
@@ -30,9 +34,14 @@ _REFUSALS = {
         Refusal("bad_request", 400),
         Refusal("search_refused", 400),
         Refusal("throttled", 429),
+        Refusal("overloaded", 503),
         Refusal("daily_quota", 429, 36, 20),
     )
 }
+# The real service answers half of its requests within 12 s, and 95% within 32 s. A log-normal tail fits that.
+_TAIL = math.log(32 / 12) / NormalDist().inv_cdf(0.95)
+_SLOW_SECONDS = 125
+_DEAR_QUERIES = 30
 # A reading's task, by a key that only its user turn has.
 _TASKS = {"wanted": "extract", "today": "judge", "news": "rank"}
 
@@ -55,6 +64,8 @@ class Seen:
     task: str | None
     """`judge`, `rank` or `extract` if it is a reading."""
     outcome: str = "answered"
+    billed: bytes | None = None
+    """The reply that the service worked on and would charge for, whether or not the client ever got it."""
 
 
 class Say(NamedTuple):
@@ -69,6 +80,10 @@ class Scenario:
 
     latency: float = 0
     """The mean, in seconds; each answer takes from half to one and a half times as long."""
+    heavy_tail: bool = False
+    """`latency` is the median instead, and one answer in twenty takes over 2.7 times as long."""
+    slow_rate: float = 0
+    """The share of questions that take 125 s with search, each time that they are asked."""
     rpm: int | None = None
     sliding: bool = False
     """Whether the `rpm` window slides, or restarts every minute."""
@@ -81,7 +96,21 @@ class Scenario:
     """Requests with search that are served; later ones get an unexplained 429."""
     fault_rate: float = 0
     """The chance that a question's first or second request meets one of `FAULTS`."""
+    overload_rate: float = 0
+    """The chance of a 503 at once."""
+    throttle_rate: float = 0
+    """The chance of an unexplained 429 at once, whatever the load."""
+    cut_rate: float = 0
+    """The chance that the connection breaks when the work is done."""
+    gateway_timeout_rate: float = 0
+    """The chance of a 504 when the work is done."""
+    outage: tuple[float, float] | None = None
+    """From and until how many seconds after the first request every request gets a 503."""
+    search_outage: tuple[float, float] | None = None
+    """The same, for requests with search alone."""
     queries: int = 2
+    dear_after: int | None = None
+    """After this many requests with search, each answer makes 30 searches."""
     days_ahead: int = 0
     """News and facts are as they will be this many days after the request's date."""
     seed: int = 0
@@ -102,6 +131,7 @@ class Simulator:
         self._asked: Counter[tuple[str, str]] = Counter()
         self._window: deque[float] = deque()
         self._busy = self._served = self._searched = 0
+        self._first_at = math.inf
 
     async def __aenter__(self) -> Self:
         self._loop = asyncio.get_running_loop()
@@ -142,21 +172,35 @@ class Simulator:
             seen.outcome = refusal.kind
             return wire.refuse(refusal)
         seen.outcome = event or "answered"
+        reply = self._reply(wire, asked, seen, event, said)
+        if event not in _UNBILLED and isinstance(reply.body, bytes):
+            seen.billed = reply.body
         self._busy += 1
         try:
-            if self.scenario.latency:
-                await asyncio.sleep(self.scenario.latency * self._random.uniform(0.5, 1.5))
+            if seconds := self._seconds(seen):
+                await asyncio.sleep(seconds)
         finally:
             self._busy -= 1
-        if event in FAULTS:
-            return await _fail(event, wire, request)
+        return await _fail(event, wire, request) if event in FAULTS else reply
+
+    def _reply(self, wire: Wire, asked: Asked, seen: Seen, event: str | None, said: str | None) -> web.Response:
         if said is not None or asked.schema:
             return wire.say(asked, _read(seen) if said is None else said)
         if event == "ungrounded" or not asked.search:
             return wire.answer(asked, corpus.NOTHING)
-        day, queries = _day(asked) + timedelta(self.scenario.days_ahead), self.scenario.queries
+        scenario = self.scenario
+        dear = scenario.dear_after is not None and self._searched > scenario.dear_after
+        day, queries = _day(asked) + timedelta(scenario.days_ahead), _DEAR_QUERIES if dear else scenario.queries
         found = facts.search(seen.question, asked.instruction, day, queries)
         return wire.answer(asked, found or corpus.search(seen.question, day, queries))
+
+    def _seconds(self, seen: Seen) -> float:
+        scenario = self.scenario
+        if scenario.slow_rate and seen.search and random.Random(seen.question).random() < scenario.slow_rate:
+            return _SLOW_SECONDS
+        if scenario.heavy_tail:
+            return scenario.latency * self._random.lognormvariate(0, _TAIL)
+        return scenario.latency and scenario.latency * self._random.uniform(0.5, 1.5)
 
     def _see(self, request: web.BaseRequest, body: dict[str, Any], asked: Asked) -> Seen:
         # What follows a blank line is context, such as the claims of earlier nights.
@@ -172,9 +216,23 @@ class Simulator:
         return seen
 
     def _event(self, seen: Seen) -> str | Say | web.Response | None:
-        if self.scenario.script and (event := self.scenario.script(seen)) is not None:
+        scenario = self.scenario
+        if scenario.script and (event := scenario.script(seen)) is not None:
             return event
-        if seen.number < 2 and self._random.random() < self.scenario.fault_rate:
+        self._first_at = min(self._first_at, seen.at)
+        for outage in (scenario.outage, scenario.search_outage if seen.search else None):
+            if outage and outage[0] <= seen.at - self._first_at < outage[1]:
+                return "overloaded"
+        chances = {
+            "overloaded": scenario.overload_rate,
+            "throttled": scenario.throttle_rate,
+            "reset": scenario.cut_rate,
+            "504": scenario.gateway_timeout_rate,
+        }
+        for name, chance in chances.items():
+            if chance and self._random.random() < chance:
+                return name
+        if seen.number < 2 and self._random.random() < scenario.fault_rate:
             return self._random.choice(FAULTS)
         return None
 
