@@ -16,7 +16,14 @@ def _complete(name: str, service: dict[str, object]) -> tuple[object, ...]:
     whole = sum(each.counts == {"grounded": 20} and each.result.exit_code == 0 for each in nights)
     seconds = [each.seconds for each in nights]
     sent, billed = mean(len(each.requests) for each in nights), mean(each.billed for each in nights)
-    return name, f"{whole} of {_NIGHTS}", f"{median(seconds):.0f}", f"{max(seconds):.0f}", f"{sent:.0f}", f"${billed:.2f}"
+    return (
+        name,
+        f"{whole} of {_NIGHTS}",
+        f"{median(seconds):.0f}",
+        f"{max(seconds):.0f}",
+        f"{sent:.0f}",
+        f"${billed:.2f}",
+    )
 
 
 def _seconds(rate: float) -> list[float]:
@@ -40,7 +47,10 @@ def main() -> None:
 
     times = {rate: _seconds(rate) for rate in (0, 0.05, 0.2)}
     usual = mean(times[0])
-    rows = [(f"{rate:.0%}", f"{mean(s):.0f}", f"{mean(s) / usual:.2f}", f"{max(s) / usual:.2f}") for rate, s in times.items()]
+    rows = [
+        (f"{rate:.0%}", f"{mean(s):.0f}", f"{mean(s) / usual:.2f}", f"{max(s) / usual:.2f}")
+        for rate, s in times.items()
+    ]
     report("1,000 questions with random 429s", ["Refused", "Mean seconds", "Times none", "Worst of five"], rows)
 
     names = ["Service", "Budget", "Billed", "Known cost", "With what may have been billed", "Result"]

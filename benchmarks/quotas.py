@@ -26,10 +26,11 @@ def _minutes(items: int, rpm: int, latency: float) -> float:
 
 def _cases() -> list[Case]:
     told = ("--budget", 1000, "--rpm", 300)
+    bare = Scenario(1, rpm=300, sliding=True, explained=False)
     return [
         Case("300 a minute, fixed window", 400, Scenario(1, rpm=300), _minutes(400, 300, 1)),
         Case("300 a minute, sliding window", 400, Scenario(1, rpm=300, sliding=True), _minutes(400, 300, 1)),
-        Case("The same, with unexplained 429s", 400, Scenario(1, 300, True, explained=False), _minutes(400, 300, 1)),
+        Case("The same, with unexplained 429s", 400, bare, _minutes(400, 300, 1)),
         Case("The same, told `--rpm 300`", 400, Scenario(1, rpm=300, sliding=True), _minutes(400, 300, 1), told),
         Case("Gateway that serves 12 at a time", 600, Scenario(1, capacity=12), 600 / 12),
         Case("40% of early tries fail", 400, Scenario(0.5, fault_rate=0.4), None, ("--budget", 1000, "--timeout", 5)),

@@ -17,7 +17,7 @@ _SPAN: dict[str, Any] = {"type": click.FloatRange(0), "nargs": 2, "metavar": "FR
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: a free one.")
 @click.option("--latency", type=click.FloatRange(0), default=0.3, show_default=True, help="Mean seconds for an answer.")
 @click.option("--heavy-tail", is_flag=True, help="--latency is the median, with a long tail. 12 is like Google's.")
-@click.option("--slow-rate", **_SHARE, help="The share of questions that always take 125 s.")
+@click.option("--slow-rate", **_SHARE, help="The share of questions that take 125 s and make 30 searches.")
 @click.option("--rpm", type=click.IntRange(1), help="A quota of requests a minute.")
 @click.option("--sliding", is_flag=True, help="The quota's window slides.")
 @click.option("--capacity", type=click.IntRange(1), help="Serve this many at a time, and refuse the rest.")

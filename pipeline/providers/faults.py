@@ -33,6 +33,8 @@ CURES = {
     "Turn on billing, or choose another --model.",
     "bad_settings": "Change the setting that the service names.",
     "bad_url": "Check --base-url. Redirects are not followed, so that the key goes nowhere else.",
+    "retired_endpoint": 'Perplexity has retired this endpoint. Write the model as "openai:sonar" in place of '
+    '"chat:sonar", and keep preset = "perplexity".',
     "proxy": "Check the proxy settings in the environment (HTTPS_PROXY, NO_PROXY).",
     "certificate": "Check --base-url, or name your organisation's certificates in SSL_CERT_FILE.",
 }
@@ -64,6 +66,8 @@ _RULES = (
     _Rule("blocked", phrase=r"blocked: (prompt|candidate)|block(ed)?_?reason|prohibited_?content|input was flagged"),
     _Rule("blocked", phrase=r"ContentPolicyViolation|content management policy|prompt was (flagged|blocked)"),
     _Rule("blocked", "data_inspection_failed", r"content exists risk|blocked by (the )?(content|safety) filter"),
+    _Rule("retired_endpoint", "chat_completions_not_available", r"chat_completions_not_available"),
+    _Rule("retired_endpoint", phrase=r"chat.completions.{0,60}(no longer|not available|retired).{0,200}/v1/responses"),
     _Rule("bad_key", "api_key_invalid invalid_api_key", r"api key (not valid|expired|was reported)"),
     _Rule("bad_key", phrase=r"unregistered callers|multiple authentication"),
     _Rule("permission", "service_disabled api_key_service_blocked organization_on_hold consumer_suspended"),
@@ -212,7 +216,7 @@ def _by_status(status: int, message: str, delay: float | None, is_json: bool) ->
         return replace(fault("bad_url", f"A web page came in place of the API ({message})"), otherwise="bad_response")
     if not is_json and status in (403, 404):
         return replace(fault("bad_url" if status == 404 else "permission", message), otherwise="server_error")
-    if status in (503, 529) or (status not in _STATUSES and _OVERLOADED.search(message)):
+    if status in (503, 529) or (status not in (*_STATUSES, *_GAVE_UP) and _OVERLOADED.search(message)):
         return replace(fault("server_error", message, delay), overload=True)
     if 400 <= status < 500 and status not in _STATUSES:
         # The same words can be about a setting or about one question: "The file type at this URL is not supported."

@@ -23,13 +23,12 @@ from pipeline.sending.lane import Lane, Tries
 from pipeline.sending.pace import Pace
 from pipeline.sending.sender import Sender, Shared
 from pipeline.sending.settle import Settled
-from pipeline.sending.transport import FIRST_DEADLINE
 from pipeline.store.ledger import Record, State
 from pipeline.store.todo import Item, Todo
 
 log = logging.getLogger("citewell")
 
-_LATER_DEADLINE = 600
+_FIRST_DEADLINE, _LATER_DEADLINE = 300, 600
 _FALLBACK_TRIES = 2
 _MOST_FALLBACKS = 500
 _MOST_UNSEARCHED = 50
@@ -138,7 +137,7 @@ class AnswerLane(Lane[Item]):
         work.attempts += 1
         request = self._templates[tries.search, work.window_start]
         call = Call(self._model, goal, request, work.position, work.attempts, work.prompt, self._health.proven)
-        deadline = _LATER_DEADLINE if tries.used else FIRST_DEADLINE
+        deadline = _LATER_DEADLINE if tries.used else _FIRST_DEADLINE
         return await self._send(work, call, work.prompt or work.question, ticket, deadline, tries)
 
     def _probe_call(self, work: Item, search: bool) -> Call:

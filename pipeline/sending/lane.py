@@ -44,7 +44,7 @@ _MOST_BACKING_OFF = 2000
 _MOST_PARDONS = 10
 _LONGEST_QUOTA_WAIT = 26 * 3600
 _WITNESS_SECONDS = 60
-_PLAIN_PROBE_DEADLINE, _SEARCH_PROBE_DEADLINE = 60, 120
+_PROBE_DEADLINE = 120
 _PLAIN_PROBE = Reply([], input_tokens=200, output_tokens=100)
 _SEARCH_PROBE = Reply([], input_tokens=500, output_tokens=200, searches=1)
 
@@ -245,8 +245,7 @@ class Lane(ABC, Generic[Work]):
     async def _probe(self, work: Work, search: bool) -> None:
         ticket = await self._gate.enter(self._line, Turn.PROBE)
         call = self._probe_call(work, search)
-        deadline = _SEARCH_PROBE_DEADLINE if search else _PLAIN_PROBE_DEADLINE
-        await self._send(work, call, call.prompt or "", ticket, deadline, None)
+        await self._send(work, call, call.prompt or "", ticket, _PROBE_DEADLINE, None)
 
     async def _send(
         self, work: Work, call: Call, prompt: str, ticket: Ticket, deadline: float, tries: Tries | None

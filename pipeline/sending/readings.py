@@ -89,7 +89,7 @@ class ReadingLane(Lane[Reading]):
         return page
 
     def _crowded(self) -> bool:
-        """Until a reading has worked, few are open at once, since a reader that ignores schemas is paid all the same."""
+        """Until a reading has worked, few are open at once, since a reader that ignores schemas is still paid."""
         return (not self._done and self._open >= 2 * _MOST_UNREAD) or super()._crowded()
 
     async def _ask(self, work: Reading, ticket: Ticket) -> None:

@@ -298,16 +298,6 @@ class Invocation:
             self._on_progress(progress)
 
 
-class Runner(Invocation):
-    def __init__(self, ledger: Ledger, todo: Todo, before: Summary, on_progress: Callable[[Progress], None] | None):
-        super().__init__(ledger, before, on_progress)
-        self._todo = todo
-
-    async def run(self, targets: Mapping[int, Target]) -> None:
-        async with self:
-            await self.answers(self._todo, targets)
-
-
 async def refuse_wrong_kind(store: Store, endpoints: Iterable[Endpoint]) -> None:
     """Asks the servers first, so that no answer is paid for and then refused, and a refusal changes no run."""
     if (simulated := store.simulated) is None:

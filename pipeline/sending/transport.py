@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-from typing import NamedTuple
 
 import aiohttp
 from msgspec.structs import replace
@@ -11,7 +10,6 @@ from yarl import URL
 
 from pipeline.core.faults import Fault
 from pipeline.core.hosts import SIMULATED_HEADER
-from pipeline.core.records import Reply
 from pipeline.core.settings import Engine
 from pipeline.core.trust import system_context
 from pipeline.providers import provider
@@ -19,11 +17,7 @@ from pipeline.providers.base import LoginError
 from pipeline.providers.faults import fault
 from pipeline.sending.call import Exchange
 from pipeline.sending.endpoint import Endpoint, redact, secret_forms
-from pipeline.sending.settle import read
 
-FIRST_DEADLINE = 300
-# The flex tier may hold a request for twenty minutes.
-_FLEX_DEADLINE = 1200
 _LARGEST_BODY = 16 * 2**20
 _CONNECT_SECONDS = 20
 # Routers drop a connection that is silent for a few minutes, as one is while a slow answer is written. Systems differ
@@ -57,7 +51,8 @@ class Transport:
         self._provider = provider(engine.provider)
         self._url = URL(endpoint.url)
         self._ssl = self._url.scheme != "https" or system_context()
-        self._timeout = timeout or (_FLEX_DEADLINE if engine.service_tier == "flex" else None)
+        self._timeout = timeout
+        self._shortest_deadline = self._provider.deadline(engine)
         self._secrets: list[bytes] = []
         self._use(endpoint.key)
 
@@ -66,15 +61,16 @@ class Transport:
         self._key = key
         self._headers = CIMultiDict(self._provider.headers(self._engine, key, endpoint.at_vendor))
         self._headers["User-Agent"] = "citewell"
+        self._headers.update(endpoint.login.headers if endpoint.login else {})
         self._headers.update(endpoint.headers)
         # The last few tokens stay secret too, because a request in flight may still echo one.
         forms = secret_forms(key, endpoint.proxy, endpoint.header_secrets)
         self._secrets = list(dict.fromkeys(forms + self._secrets))[: len(forms) + 16]
         self._key_has_worked = False
 
-    async def send(self, request: bytes, deadline: float = FIRST_DEADLINE) -> Exchange:
-        """A 200 comes back unread. The user's timeout, or the flex tier's, takes the place of `deadline`."""
-        login, deadline = self._endpoint.login, self._timeout or deadline
+    async def send(self, request: bytes, deadline: float = 0) -> Exchange:
+        """A 200 comes back unread. `deadline` gives way to the user's timeout, and to a tier that needs longer."""
+        login, deadline = self._endpoint.login, self._timeout or max(deadline, self._shortest_deadline)
         if login is None:
             return await self._post(request, deadline)
         try:
@@ -116,9 +112,6 @@ class Transport:
             exchange.body = redact(b"".join(pieces), self._secrets)
         return exchange
 
-    def read(self, exchange: Exchange) -> "Read":
-        return Read(*read(self._provider, exchange), exchange.simulated)
-
     def _network_fault(self, error: Exception, deadline: float) -> Fault:
         """Once a request may have left this machine, it may be billed."""
         where = f"{self._url.host}{' through the proxy' if self._endpoint.proxy else ''}"
@@ -132,12 +125,6 @@ class Transport:
         if isinstance(error, TimeoutError):
             return fault("timeout", f"No complete answer from {where} within {deadline:g} s", maybe_billed=True)
         return fault("network", f"The connection to {where} broke ({type(error).__name__})", maybe_billed=True)
-
-
-class Read(NamedTuple):
-    reply: Reply | None
-    fault: Fault | None
-    simulated: bool
 
 
 async def is_simulator(origin: str) -> bool | None:

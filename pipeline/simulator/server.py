@@ -34,10 +34,9 @@ _REFUSALS = {
         Refusal("bad_request", 400),
         Refusal("search_refused", 400),
         Refusal("throttled", 429),
-        Refusal("overloaded", 503),
         Refusal("daily_quota", 429, 36, 20),
     )
-}
+} | {"overloaded": Refusal("server_error", 503)}
 # The real service answers half of its requests within 12 s, and 95% within 32 s. A log-normal tail fits that.
 _TAIL = math.log(32 / 12) / NormalDist().inv_cdf(0.95)
 _SLOW_SECONDS = 125
@@ -83,7 +82,7 @@ class Scenario:
     heavy_tail: bool = False
     """`latency` is the median instead, and one answer in twenty takes over 2.7 times as long."""
     slow_rate: float = 0
-    """The share of questions that take 125 s with search, each time that they are asked."""
+    """The share of questions that take 125 s and make 30 searches, each time that they are asked with search."""
     rpm: int | None = None
     sliding: bool = False
     """Whether the `rpm` window slides, or restarts every minute."""
@@ -169,7 +168,7 @@ class Simulator:
         said, event = (event.text, None) if isinstance(event, Say) else (None, event)
         refusal = _REFUSALS[event] if event in _REFUSALS else self._admit(seen)
         if refusal:
-            seen.outcome = refusal.kind
+            seen.outcome = event if event in _REFUSALS else refusal.kind
             return wire.refuse(refusal)
         seen.outcome = event or "answered"
         reply = self._reply(wire, asked, seen, event, said)
@@ -189,14 +188,18 @@ class Simulator:
         if event == "ungrounded" or not asked.search:
             return wire.answer(asked, corpus.NOTHING)
         scenario = self.scenario
-        dear = scenario.dear_after is not None and self._searched > scenario.dear_after
+        dear = self._is_slow(seen) or (scenario.dear_after is not None and self._searched > scenario.dear_after)
         day, queries = _day(asked) + timedelta(scenario.days_ahead), _DEAR_QUERIES if dear else scenario.queries
         found = facts.search(seen.question, asked.instruction, day, queries)
         return wire.answer(asked, found or corpus.search(seen.question, day, queries))
 
+    def _is_slow(self, seen: Seen) -> bool:
+        rate = self.scenario.slow_rate
+        return bool(rate) and seen.search and random.Random(seen.question).random() < rate
+
     def _seconds(self, seen: Seen) -> float:
         scenario = self.scenario
-        if scenario.slow_rate and seen.search and random.Random(seen.question).random() < scenario.slow_rate:
+        if self._is_slow(seen):
             return _SLOW_SECONDS
         if scenario.heavy_tail:
             return scenario.latency * self._random.lognormvariate(0, _TAIL)
@@ -277,4 +280,7 @@ async def _fail(fault: str, wire: Wire, request: web.BaseRequest) -> web.Respons
         await asyncio.Future()
     if fault == "reset" and request.transport:
         request.transport.abort()
-    return wire.refuse(Refusal("server_error", int(fault) if fault.isdecimal() else 500))
+    if fault == "503":
+        return wire.refuse(_REFUSALS["overloaded"])
+    status, message = (504, "The upstream request timed out.") if fault == "504" else (500, "Internal error.")
+    return web.json_response({"error": {"code": status, "message": message}}, status=status)
