@@ -16,7 +16,8 @@ ENGINES = {
     "vertex": {"model": "vertex:gemini-3.5-flash-lite"},
     "chat": {"model": "chat:gpt-6-luna"},
     "openrouter": {"model": "chat:openai/gpt-6-luna:online", "preset": "openrouter"},
-    "perplexity": {"model": "chat:sonar", "preset": "perplexity"},
+    "sonar": {"model": "chat:sonar", "preset": "perplexity"},
+    "perplexity": {"model": "openai:sonar", "preset": "perplexity"},
     "openai": {"model": "openai:gpt-6-luna"},
     "anthropic": {"model": "anthropic:claude-haiku-4-5"},
 }
@@ -137,13 +138,13 @@ def test_a_paused_turn_is_continued_and_costed_once(world, interrupted):
         world.run(1, **CLAUDE)
     assert world.requests[-1].body["messages"][1:] == [{"role": "assistant", "content": FIRST_TURN}]
     assert world.sql("SELECT status, answer, truncated, input_tokens, cost_usd FROM answers") == [
-        ("grounded", "Looking. Up.", False, 2000, pytest.approx(2 * (0.001 + 0.0005 + 0.01)))
+        ("grounded", "Up.", False, 2000, pytest.approx(2 * (0.001 + 0.0005 + 0.01)))
     ]
-    assert world.sql("SELECT start_char, text, url FROM supports JOIN chunks USING (chunk_index)") == [(9, "Up.", PAGE)]
+    assert world.sql("SELECT start_char, text, url FROM supports JOIN chunks USING (chunk_index)") == [(0, "Up.", PAGE)]
 
 
 def test_a_turn_that_never_ends_is_kept_as_truncated(world):
-    world.scenario.script = lambda seen: turn("pause_turn", *FIRST_TURN)
+    world.scenario.script = lambda seen: turn("pause_turn", *FIRST_TURN, said("Up.", PAGE))
     world.run(1, **CLAUDE)
     assert world.sql("SELECT status, truncated, attempt_count FROM answers") == [("grounded", True, 5)]
 
@@ -162,4 +163,4 @@ def test_a_failed_search_inside_a_200_is_paid_for_and_asked_afresh(world, reason
 def test_a_cost_in_the_response_wins(world):
     body = {"choices": [{"message": {"content": "Up.[1]"}}], "citations": [PAGE], "usage": {"cost": {"total_cost": 2}}}
     world.scenario.script = lambda seen: web.json_response(body)
-    assert world.run(1, **ENGINES["perplexity"]).summary.cost_usd == 2
+    assert world.run(1, **ENGINES["sonar"]).summary.cost_usd == 2

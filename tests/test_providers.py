@@ -68,6 +68,7 @@ def test_requests_hold_only_what_is_needed_and_ask_not_to_be_stored():
         "instructions": "Be brief.",
         "input": "QUESTION",
         "tools": [{"type": "web_search"}],
+        "include": ["web_search_call.action.sources"],
         "store": False,
         "stream": False,
     }
@@ -180,14 +181,21 @@ def said(text, *urls):
 
 def test_paused_turns_make_one_answer_and_are_counted_apart():
     use = {"type": "server_tool_use", "name": "web_search", "input": {"query": "q"}, "id": "s1"}
-    first = {"content": [said("Hé. "), use, found((A, "May 11, 2026"), (B, "4 days ago"))], "stop_reason": "pause_turn"}
+    first = {
+        "content": [said("Hé. ", A), use, found((A, "May 11, 2026"), (B, "4 days ago"))],
+        "stop_reason": "pause_turn",
+    }
     usage = {"input_tokens": 3, "cache_read_input_tokens": 4, "server_tool_use": {"web_search_requests": 0}}
     last = {"content": [said("Up.", B, B)], "stop_reason": "end_turn", "usage": usage}
     paused = read("anthropic", first)
     assert (paused.paused, paused.candidates[0].truncated, paused.searches) == (True, True, 1)
     reply = read("anthropic", last, first)
     [candidate] = reply.candidates
-    assert (candidate.text, candidate.queries, claims(candidate)) == ("Hé. Up.", ["q"], [("Up.", B, "exact")])
+    assert (candidate.text, candidate.queries, claims(candidate)) == (
+        "Hé. Up.",
+        ["q"],
+        [("Hé. ", A, "exact"), ("Up.", B, "exact")],
+    )
     assert [chunk[7] for chunk in candidate.chunks] == [date(2026, 5, 11), None]
     assert (reply.paused, reply.searches, reply.input_tokens, reply.cached_tokens) == (False, 0, 7, 4)
     follow_up = provider("anthropic").follow_up(request("anthropic"), [json.dumps(first).encode()] * 2)

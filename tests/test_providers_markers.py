@@ -4,15 +4,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.grounding.markers import Note, infer, page_key
+from pipeline.grounding.markers import Note, answer_in, page_key
 
 A, B = "https://a.example/x?utm_source=openai", "https://b.example/Ruby_(language)"
 PAGES = {page_key(A): 0, page_key(B): 1}
 
 
-def backed(answer, notes=(), numbered=True):
+def backed(answer, notes=(), numbered=2):
     found = []
-    for start, end, text, placement, sources in infer(answer, PAGES, notes, numbered):
+    answer, citations = answer_in([answer], PAGES, notes, numbered)
+    for start, end, text, placement, sources in citations:
         assert (start, end, placement) == (None, None, "unplaced") if text is None else answer[start:end] == text
         found.append((text, *sources))
     return found
@@ -37,7 +38,7 @@ def backed(answer, notes=(), numbered=True):
         ("## News\r\n- **Acme** grew[1]\r\n2. 😀 Bolt shrank.[2]", [("**Acme** grew", 0), ("😀 Bolt shrank.", 1)]),
         ("-5% was the change.[1]", [("-5% was the change.", 0)]),
         ("| Firm | Change |\n|---|---|\n| Acme | 5% | [1] |", [("Acme | 5%", 0)]),
-        ("Prices rose.[9]", [("Prices rose.", 8)]),
+        ("Prices rose.[9]", [("Prices rose.", -1)]),
         (f"Prices rose. ([a.example]({A})) Wages fell. ([b]({B}))", [("Prices rose.", 0), ("Wages fell.", 1)]),
         (f"Prices rose ([a]({A}), [b]({B})).", [("Prices rose", 0, 1)]),
         (f"Prices rose. [a.example]({A}) Wages fell [[2]]({B}).", [("Prices rose.", 0), ("Wages fell", 1)]),
@@ -87,8 +88,8 @@ def test_code_reasoning_and_years_hold_no_markers(answer):
 
 
 def test_numbers_mean_nothing_without_a_numbered_list_or_an_annotation():
-    assert backed("Prices rose.[1]", numbered=False) == []
-    assert backed("Prices rose.[1]", [Note(1, 12, 15)], numbered=False) == [("Prices rose.", 1)]
+    assert backed("Prices rose.[1]", numbered=0) == []
+    assert backed("Prices rose.[1]", [Note(1, 12, 15)], numbered=0) == [("Prices rose.", 1)]
 
 
 def test_an_annotation_without_a_link_is_believed_only_if_it_covers_whole_sentences():

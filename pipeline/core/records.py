@@ -64,6 +64,10 @@ class Reply(Struct, gc=False):
     reported_cost: float | None = None
     paused: bool = False
     """The turn is unfinished, and the provider's `follow_up` continues it."""
+    free_tokens: int = 0
+    """The part of `input_tokens` that is not billed."""
+    uncounted: bool = False
+    """It shows that it searched but not how often, so `searches` is only the least that can have been billed."""
     fault: Fault | None = None
     """An error that came inside the 200. It wins over the candidates, and the request's cost still counts."""
 

@@ -9,18 +9,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from pipeline.core.records import Citation
-from pipeline.grounding.markup import ADDRESS, CODE, NUMBERS, OWN_MARK
+from pipeline.grounding.asides import copies, may_hold_reasoning, reasoning
+from pipeline.grounding.cutting import Cited, remove, spared
+from pipeline.grounding.markup import ADDRESS, CITATION, CODE, LINK, NUMBERS, OWN_MARK
 from pipeline.grounding.placement import unplaced
 from pipeline.grounding.sentences import CLOSERS, FIRM_STOPS, STOPS, sentences
-from pipeline.grounding.sources import locate
+from pipeline.grounding.sources import REDIRECT_PATH, locate
 
 _TOKEN = re.compile(
     # Code is matched only to step over it.
     rf"{CODE}|\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]*\]){{0,300}}+)\]\((?P<url>{ADDRESS})(?: \"[^\"\n]{{0,300}}\")?\)"
     rf"|(?P<numbers>{NUMBERS})|(?P<mark>{OWN_MARK})"
-    r"|\A\s*<think>(?s:.*?)(?:</think>|\Z)"
     r"|<?(?P<bare>https?://(?:[!#-'*-;=?-Z^-~]|\([^()\s]*\))+(?<![.,;:!?*]))>?"
 )
+_MARKER = re.compile(rf"{CITATION}|{LINK}")
 _BETWEEN = re.compile(r"[ \t,;，、()（）]{0,6}(?:and )?")
 _SOURCES = r"[*_]{0,2}(?:sources?|references?|citations?|quellen?|fuentes?|来源|出典|источники?)[*_]{0,2}"
 _INTRO = re.compile(rf"(?P<open>[(（\[])?(?P<word>{_SOURCES} ?[:：][*_]{{0,2}} ?)?\Z", re.IGNORECASE)
@@ -65,8 +67,38 @@ def page_key(url: str) -> str:
     return (locate(url)[0] or url).removesuffix("/")
 
 
-def infer(answer: str, pages: Mapping[str, int], notes: Sequence[Note] = (), numbered: bool = False) -> list[Citation]:
-    """`pages` maps each source's `page_key` to its index. If `numbered`, `[n]` names source n-1."""
+def redirect_links(text: str) -> Iterator[tuple[str, str | None]]:
+    """The address and the label of each link to Google's redirect service."""
+    if REDIRECT_PATH in text:
+        for token in _TOKEN.finditer(text):
+            if (url := token["url"] or token["bare"]) and REDIRECT_PATH in url:
+                yield url, token["label"]
+
+
+def answer_in(
+    parts: Sequence[str], pages: Mapping[str, int], notes: Sequence[Note], numbered: int
+) -> tuple[str, list[Citation]]:
+    """The text without reasoning and copies, and its citations. A marker in those counts only if it is annotated."""
+    text, cuts = "".join(parts), copies(parts)
+    if cuts or may_hold_reasoning(text):
+        annotated = [
+            (start, end)
+            for start, end in {note[1:] for note in notes}
+            if 0 <= start < end <= len(text) and (_MARKER.fullmatch(text, start, end) or _is_sentence(text, start, end))
+        ]
+        cited = Cited(text, annotated)
+        cuts = spared(text, [*cuts, *reasoning(text, cited)], cited)
+    if not cuts:
+        return text, infer(text, pages, notes, numbered) if pages else []
+    # Line feeds stand in for what is cut, so that the annotations' offsets hold and no claim reaches into it.
+    blanked = list(text)
+    for start, end in cuts:
+        blanked[start:end] = "\n" * (end - start)
+    return remove(text, cuts, infer("".join(blanked), pages, notes, numbered))
+
+
+def infer(answer: str, pages: Mapping[str, int], notes: Sequence[Note] = (), numbered: int = 0) -> list[Citation]:
+    """`pages` maps each source's `page_key` to its index. The first `numbered` sources are those that `[n]` names."""
     citations: list[Citation] = []
     floor = 0
     listings = _LISTING.finditer(answer)
@@ -92,7 +124,7 @@ def _citation(answer: str, span: tuple[int, int] | None, sources: list[int]) -> 
     return (*span, answer[span[0] : span[1]], "inferred", sources) if span else unplaced(sources)
 
 
-def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], numbered: bool) -> Iterator[_Group]:
+def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], numbered: int) -> Iterator[_Group]:
     noted: dict[tuple[int, int], list[int]] = {}
     for source, start, end in notes:
         noted.setdefault((start, end), []).append(source)
@@ -105,7 +137,9 @@ def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], number
         elif (token["numbers"] or token["mark"]) and token.span() in noted:
             sources = list(noted[token.span()])
         elif token["numbers"] and numbered:
-            sources = [int(number) - 1 for number in re.findall(r"\d+", token["numbers"])]
+            numbers = map(int, re.findall(r"\d+", token["numbers"]))
+            # A number past the list names no source, even where other pages follow the list.
+            sources = [number - 1 if number <= numbered else -1 for number in numbers]
         elif token["mark"]:
             sources = []
         else:

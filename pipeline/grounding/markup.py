@@ -1,7 +1,7 @@
 """The patterns of links and citation markers, and text without them.
 
 No pattern here has a capturing group, so each can be part of a larger one, and each takes time linear in the text.
-CITATION also runs inside DuckDB, so it and its parts keep to the syntax that RE2 shares with Python.
+CITATION and MARK_SIGN also run inside DuckDB, so they keep to the syntax that RE2 shares with Python.
 """
 
 import re
@@ -37,9 +37,11 @@ CITATION = (
     rf"|\[(?:\[\d{{1,3}}\]|\d{{1,3}}|[\w.-]+\.[a-z]{{2,}}|[Ss]ource)\]{_TARGET}"
     rf"|{OWN_MARK}|{NUMBERS}|【\d{{1,3}}(?::[^【】\n]*)?】"
 )
+# Every text that holds a provider's own mark has one of these, and few others do.
+MARK_SIGN = "\\[(?:cit[ea]|web:|ref_|oaicite)|citeturn|</?cite|<grok:|[\ue200-\ue206【]"
 _CITATION = re.compile(CITATION)
 _MARKS = re.compile(rf"{CODE}|(?P<mark>{OWN_MARK}|(?=\[(?:web:|ref_)){NUMBERS})|(?P<wrapping>{_WRAPPING})")
-_MARK_SIGN = re.compile(r"cit[ea]|[\ue200-\ue206【]|<grok:|\[web:|\[ref_")
+_MARK_SIGN = re.compile(MARK_SIGN)
 _ADDRESS = re.compile(rf"(?<=\]){_TARGET}|<?https?://[!-(*-~]+")
 _EMPHASIS = re.compile(r"(?<!\d)\*+|\*+(?![\d*])|`|\\(?=\W)|(?<!\w)_+|(?<!_)_+(?!\w)")
 # NFKC would also turn 10² into 102.

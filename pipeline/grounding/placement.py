@@ -10,6 +10,8 @@ from pipeline.core.records import Citation
 
 # With url_context, offsets have been recorded one byte too high.
 _DRIFT_BYTES = 2
+# Each segment with wrong offsets costs a pass over the text. Real answers have a few hundred segments at most.
+_MOST_UNUSUAL = 1000
 
 
 class Segment(Protocol):
@@ -40,6 +42,7 @@ class Placer:
         self.answer = "".join(parts.values())
         self._parts = parts
         self._utf8 = self.answer.encode()
+        self._unusual = 0
 
     def place(self, supports: Iterable[Support | None]) -> list[Citation]:
         """The usual reading, bytes of the joined text, is checked here without a call: this loop is a run's hottest."""
@@ -66,6 +69,9 @@ class Placer:
     def _place_unusual(
         self, text: str, start: int, end: int, part: int | None, indices: Sequence[int | None]
     ) -> Citation:
+        self._unusual += 1
+        if self._unusual > _MOST_UNUSUAL:
+            return unplaced(indices, text)
         at = None
         if 0 <= start < end:
             if part is not None and part in self._parts:

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit, urlunsplit
 
 _REDIRECT_HOST = "vertexaisearch.cloud.google.com"
 _REDIRECT = f"https://{_REDIRECT_HOST}/"
+REDIRECT_PATH = "/grounding-api-redirect/"
 _HOST_NAME = re.compile(r"(?:[^\W_](?:[\w-]*[^\W_])?\.)+[\w-]{2,}")
 _TRACKING = re.compile(
     r"(?:utm_\w+|gclid|gbraid|wbraid|dclid|fbclid|msclkid|yclid|twclid|igshid|mc_cid|mc_eid|srsltid|_hsenc|_hsmi)(?:=|$)",
@@ -16,7 +17,7 @@ _TRACKING = re.compile(
 
 def locate(uri: str | None, title: str | None = None, domain: str | None = None) -> tuple[str | None, str | None]:
     """The page's URL without tracking parameters, and the publisher's registrable domain."""
-    if uri and (uri.startswith(_REDIRECT) or "/grounding-api-redirect/" in uri):
+    if uri and (uri.startswith(_REDIRECT) or REDIRECT_PATH in uri):
         return None, (domain and _registrable(domain, True)) or (title and _registrable(title, False)) or None
     url, host = _page(uri) if uri else (None, None)
     name = host or domain

@@ -5,18 +5,21 @@ from typing import Any, ClassVar
 
 from pipeline.core.records import Candidate, Citation, Reply
 from pipeline.core.settings import Engine
+from pipeline.grounding.asides import narration, reasoning
+from pipeline.grounding.cutting import Cited, remove, spans_of, spared
 from pipeline.grounding.placement import unplaced
 from pipeline.grounding.rows import link
+from pipeline.providers import streams
 from pipeline.providers.base import Ask
-from pipeline.providers.common import BearerProvider, Count, Pages, Wire, endpoint, present, with_generation
-from pipeline.providers.decode import Decoder, loads
-from pipeline.providers.faults import classify, fault
+from pipeline.providers.common import BearerProvider, Count, Pages, Wire, endpoint, error_in, present, with_generation
+from pipeline.providers.decode import Decoder
+from pipeline.providers.faults import fault
 
 # The API requires a limit, and thinking counts against it.
 _MAX_TOKENS = 16_000
 # Later versions of the tool filter results by running code, which not every model can.
 _TOOL = {"type": "web_search_20250305", "name": "web_search"}
-_COMPLETE = (None, "end_turn", "stop_sequence", "refusal")
+_COMPLETE = (None, "", "end_turn", "stop_sequence", "refusal")
 
 
 class _Page(Wire):
@@ -64,7 +67,7 @@ class _Response(Wire):
     error: Any = None
 
 
-_decode = Decoder(_Response)
+_decode = Decoder(_Response, streams.anthropic)
 
 
 class Anthropic(BearerProvider):
@@ -93,7 +96,7 @@ class Anthropic(BearerProvider):
 
     def follow_up(self, request: dict[str, Any], turns: Sequence[bytes]) -> dict[str, Any]:
         """The blocks go back untouched: the service checks their signatures and encrypted parts."""
-        blocks = [block for turn in turns for block in loads(turn).get("content") or ()]
+        blocks = [block for turn in turns for block in _decode.document(turn).get("content") or ()]
         return {**request, "messages": [request["messages"][0], {"role": "assistant", "content": blocks}]}
 
     def read(self, body: bytes, earlier: Sequence[bytes] = ()) -> Reply:
@@ -117,8 +120,8 @@ class Anthropic(BearerProvider):
         )
         failures = {each.error_code or "unknown" for each in _results(blocks) if isinstance(each, _Failure)}
         failures.discard("max_uses_exceeded")
-        if response.error and not last:
-            reply.fault = classify(200, {}, body)
+        if response.error and not candidate.text:
+            reply.fault = error_in(response.error)
         elif response.stop_reason == "schema_enforcement_failed":
             reply.fault = fault("bad_response", "The model could not follow the schema.")
         elif failures and not (candidate.chunks or candidate.blocked):
@@ -138,16 +141,22 @@ def _candidate(blocks: list[_Block], reason: str | None) -> Candidate:
             if page and page.url:
                 pages.add(page.url, page.title, page.page_age)
     citations: list[Citation] = []
-    queries = []
-    text = ""
+    queries, pieces, searches, size = [], [], [], 0
     for block in blocks:
         if block.name == "web_search" and block.input and block.input.query and not block.input.query.isspace():
             queries.append(block.input.query)
+        if (block.type or "").endswith(("tool_use", "tool_result")):
+            searches.append(size)
         if block.type != "text" or not block.text:
             continue
         if indices := [pages.add(page.url, page.title) for page in block.citations or () if page and page.url]:
-            placed = (len(text), len(text) + len(block.text), block.text, "exact", indices)
+            placed = (size, size + len(block.text), block.text, "exact", indices)
             citations.append(unplaced(indices) if block.text.isspace() else placed)
-        text += block.text
+        pieces.append(block.text)
+        size += len(block.text)
+    text = "".join(pieces)
+    cited = Cited(text, spans_of(citations))
+    cuts = [*narration(text, searches, cited, reason in _COMPLETE), *reasoning(text, cited)]
+    text, citations = remove(text, spared(text, cuts, cited), citations)
     truncated = reason == "pause_turn" or (bool(text) and reason not in _COMPLETE)
     return link(Candidate(text, reason, truncated, reason == "refusal", queries), pages.sources, citations)

@@ -10,11 +10,11 @@ from pipeline.core.settings import Engine
 from pipeline.providers.base import Ask
 from pipeline.providers.chat_reply import read_reply
 from pipeline.providers.common import BearerProvider, endpoint, present, with_generation
-from pipeline.providers.openai import OPENAI, service_tier, strict
+from pipeline.providers.openai import OPENAI, PERPLEXITY, domain_filter, response_format, service_tier
 
 _PRESETS = {
     "openrouter": "https://openrouter.ai/api/v1/chat/completions",
-    "perplexity": "https://api.perplexity.ai/chat/completions",
+    "perplexity": f"{PERPLEXITY}/chat/completions",
 }
 _HOSTS = {urlsplit(url).hostname: name for name, url in _PRESETS.items()}
 
@@ -44,12 +44,11 @@ class Chat(BearerProvider):
             **present(reasoning_effort=engine.thinking_level, service_tier=service_tier(engine)),
         }
         if ask.schema:
-            body["response_format"] = {"type": "json_schema", "json_schema": strict(ask.schema)}
+            body |= response_format(ask.schema)
         if preset == "openrouter":
             body |= _openrouter(engine, ask.search)
         elif preset == "perplexity":
-            excluded = present(search_domain_filter=[f"-{domain}" for domain in engine.exclude_domains])
-            body |= excluded if ask.search else {"disable_search": True}
+            body |= domain_filter(engine) if ask.search else {"disable_search": True}
         elif ask.search:
             body["web_search_options"] = {}
         # An OpenAI project may log by default. Other services refuse the field.

@@ -1,20 +1,24 @@
-"""What the Chat, OpenAI and Anthropic protocols share: versioned base URLs, usage counts and lists of pages."""
+"""What the protocols share: versioned base URLs, usage counts, errors inside a 200 and lists of pages."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
+import msgspec
 from msgspec import Meta, Struct
 
+from pipeline.core.faults import Fault
+from pipeline.core.records import Candidate, Citation
 from pipeline.core.settings import Engine
-from pipeline.grounding.markers import page_key
-from pipeline.grounding.rows import Source
+from pipeline.grounding.markers import page_key, redirect_links
+from pipeline.grounding.placement import unplaced
+from pipeline.grounding.rows import Source, link
 from pipeline.providers.base import Provider
 from pipeline.providers.extras import merged
-from pipeline.providers.faults import quota_wait
+from pipeline.providers.faults import classify, quota_wait
 
 Count = Annotated[int, Meta(ge=0, le=2**40)]
 
@@ -54,9 +58,18 @@ def with_generation(engine: Engine, defaults: dict[str, Any], fixed: dict[str, A
     return merged(defaults | engine.generation, fixed | {"stream": False})
 
 
+def error_in(error: Any) -> Fault:
+    """The fault of an error that came inside a 200."""
+    return classify(200, {}, msgspec.json.encode({"error": error}))
+
+
 def present(**fields: Any) -> dict[str, Any]:
     """The fields that the user set."""
     return {name: value for name, value in fields.items() if value}
+
+
+def real_queries(queries: Iterable[str | None]) -> list[str]:
+    return [query for query in queries if query and not query.isspace()]
 
 
 class Pages:
@@ -70,16 +83,31 @@ class Pages:
         index = self.indices.get(page_key(url))
         if index is None or (known := self.sources[index]) is None:
             return self.append(url, title, published)
-        self.sources[index] = ("web", known[1], known[2] or title or None, None, known[4] or _date(published))
+        self.sources[index] = ("web", known[1], known[2] or _title(title), None, known[4] or _date(published))
         return index
 
     def append(self, url: str | None, title: str | None = None, published: str | None = None) -> int:
         """Takes the next index even for a repeated or missing page, as a numbered list must."""
         index = len(self.sources)
-        self.sources.append(("web", url, title or None, None, _date(published)) if url else None)
+        self.sources.append(("web", url, _title(title), None, _date(published)) if url else None)
         if url:
             self.indices.setdefault(page_key(url), index)
         return index
+
+    def link(self, candidate: Candidate, citations: list[Citation]) -> Candidate:
+        """Gives the candidate its sources and citations.
+
+        Some gateways write Gemini's sources into the text, as Google's redirect links. Nothing says what those back.
+        """
+        for url, label in redirect_links(candidate.text):
+            if page_key(url) not in self.indices:
+                citations.append(unplaced([self.append(url, label)]))
+        return link(candidate, self.sources, citations) if self.sources or citations else candidate
+
+
+def _title(text: str | None) -> str | None:
+    """xAI gives the number of a link as its title."""
+    return None if not text or (text.isdecimal() and len(text) <= 3) else text
 
 
 def _date(text: str | None) -> date | None:

@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from pipeline.providers.streams import Json, events
+
 T = TypeVar("T")
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 _MOST_ODD_FIELDS = 2000
 
@@ -19,20 +22,30 @@ class Decoder(Generic[T]):
     A value of the wrong type becomes None, and a lone surrogate U+FFFD, which is three bytes too, so offsets hold.
     """
 
-    def __init__(self, shape: type[T]) -> None:
+    def __init__(self, shape: type[T], assemble: Callable[[list[Json]], Json] | None = None) -> None:
+        """`assemble` makes one document of a body that is a stream of events."""
         self._shape = shape
+        self._assemble = assemble
         self._decode = msgspec.json.Decoder(shape).decode
 
     def __call__(self, body: bytes) -> T:
+        """Raises ValueError for a body that is neither a JSON object nor a stream."""
         try:
             return self._decode(body)
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            return self._forgiving(body)
+            return self.convert(self.document(body))
 
-    def _forgiving(self, body: bytes) -> T:
-        document = loads(body)
-        if not isinstance(document, dict):
-            raise ValueError("the body is not a JSON object")
+    def document(self, body: bytes) -> Json:
+        with suppress(ValueError):
+            if isinstance(document := loads(body), dict):
+                return document
+        with suppress(RecursionError):
+            if self._assemble and (stream := list(events(body.decode("utf-8-sig", "replace")))):
+                assembled: Json = _mended(self._assemble(stream))
+                return assembled
+        raise ValueError("the body is not a JSON object")
+
+    def convert(self, document: Json) -> T:
         for _ in range(_MOST_ODD_FIELDS):
             try:
                 return msgspec.convert(document, self._shape, strict=False)
@@ -44,11 +57,16 @@ class Decoder(Generic[T]):
 def loads(body: bytes) -> Any:
     """Any JSON, out of the one-element list that it is sometimes wrapped in. Raises ValueError."""
     try:
-        text = json.dumps(json.loads(body.decode("utf-8-sig", "replace"), strict=False), ensure_ascii=False)
+        document = _mended(json.loads(body.decode("utf-8-sig", "replace"), strict=False))
     except RecursionError as error:
         raise ValueError("the body is nested too deeply") from error
-    document = json.loads(_SURROGATE.sub("\ufffd", text))
     return document[0] if isinstance(document, list) and len(document) == 1 else document
+
+
+def _mended(document: Any) -> Any:
+    """A stream may split an emoji's two surrogates between events. UTF-16 joins them, and replaces lone ones."""
+    text = json.dumps(document, ensure_ascii=False)
+    return json.loads(text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace"))
 
 
 def _blank(document: Any, path: str) -> None:

@@ -40,6 +40,7 @@ class AnthropicWire:
         content: list[dict[str, Any]] = []
         for number, query in enumerate(findings.queries):
             call, results = f"srvtoolu_{number}", [_result(page) for page in findings.pages]
+            content.append({"type": "text", "text": "Now continuing:" if number else "I'll search for that."})
             content.append({"type": "server_tool_use", "id": call, "name": "web_search", "input": {"query": query}})
             content.append({"type": "web_search_tool_result", "tool_use_id": call, "content": results})
         for number, story in enumerate(findings.stories):

@@ -1,11 +1,11 @@
-"""OpenAI's two protocols: annotations mark inline links in characters. Perplexity and OpenRouter vary the older one."""
+"""OpenAI's two protocols: annotations mark inline links in characters. Perplexity and OpenRouter vary them."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from aiohttp import web
 
-from pipeline.simulator.corpus import UNSEARCHED, Findings
+from pipeline.simulator.corpus import UNSEARCHED, Findings, Page
 from pipeline.simulator.wire import Asked, Refusal, check_closed, subschemas
 
 Json = dict[str, Any]
@@ -33,6 +33,8 @@ class _OpenAIErrors:
 
 
 class ResponsesWire(_OpenAIErrors):
+    """A model whose name starts with `perplexity/` speaks Perplexity's dialect."""
+
     def matches(self, path: str) -> bool:
         return path.endswith("/v1/responses") and "/v1/v1/" not in path
 
@@ -41,9 +43,16 @@ class ResponsesWire(_OpenAIErrors):
         search = any(tool["type"] == "web_search" for tool in body.get("tools") or ())
         shape = body.get("text", {}).get("format", {})
         schema = _strict(shape) if shape.get("type") == "json_schema" else None
+        if _is_perplexitys(body["model"]):
+            schema = _response_format(body)
         return Asked(body["model"], prompt, body.get("instructions") or "", search, schema)
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response:
+        if _is_perplexitys(asked.model) and findings.stories:
+            results = [{"id": number, **_result(page)} for number, page in enumerate(findings.pages, 1)]
+            found = {"type": "search_results", "queries": findings.queries, "results": results}
+            billed: Json = {"cost": {"total_cost": 0.006}, "tool_calls_details": {"search_web": {"invocation": 1}}}
+            return self.say(asked, _numbered(findings), [found], **billed)
         text, links = _linked(findings)
         output: list[dict[str, Any]] = [
             {"type": "web_search_call", "status": "completed", "action": {"type": "search", "query": query}}
@@ -51,10 +60,12 @@ class ResponsesWire(_OpenAIErrors):
         ]
         return self.say(asked, text, output, links)
 
-    def say(self, asked: Asked, text: str, searches: Sequence[Json] = (), links: Sequence[Json] = ()) -> web.Response:
+    def say(
+        self, asked: Asked, text: str, searches: Sequence[Json] = (), links: Sequence[Json] = (), **billed: Any
+    ) -> web.Response:
         part = {"type": "output_text", "text": text, "annotations": [{"type": "url_citation"} | each for each in links]}
         output = [*searches, {"type": "message", "role": "assistant", "status": "completed", "content": [part]}]
-        usage = {"input_tokens": asked.tokens(), "output_tokens": len(text) // 4}
+        usage = {"input_tokens": asked.tokens(), "output_tokens": len(text) // 4, **billed}
         response = {"object": "response", "status": "completed", "error": None, "model": asked.model}
         return web.json_response(response | {"output": output, "usage": usage})
 
@@ -74,20 +85,15 @@ class ChatWire(_OpenAIErrors):
             or any(sign in model for sign in (":online", "-search-", "perplexity/"))
             or (model.startswith("sonar") and not body.get("disable_search"))
         )
-        shape = body.get("response_format", {})
-        schema = _strict(shape["json_schema"]) if shape.get("type") == "json_schema" else None
-        return Asked(model, said["user"], said.get("system", ""), search, schema)
+        return Asked(model, said["user"], said.get("system", ""), search, _response_format(body))
 
     def answer(self, asked: Asked, findings: Findings) -> web.Response:
         response: Json = {}
         text, links = _linked(findings)
         if "sonar" in asked.model and findings.stories:
-            lines = (f"* {story.text}{''.join(f'[{page + 1}]' for page in story.pages)}" for story in findings.stories)
-            text, links = "\n".join(lines), []
+            text, links = _numbered(findings), []
             response["citations"] = [page.url for page in findings.pages]
-            response["search_results"] = [
-                {"url": page.url, "title": page.title, "date": str(page.published_on)} for page in findings.pages
-            ]
+            response["search_results"] = [_result(page) for page in findings.pages]
         elif "/" in asked.model:
             links = [each | {"start_index": 0, "end_index": 0} for each in links]
         return self.say(asked, text, links, **response)
@@ -100,6 +106,23 @@ class ChatWire(_OpenAIErrors):
         reported = {"cost": 0.007 if asked.search else 0.0001} if "/" in asked.model else {}
         choice = {"index": 0, "message": message, "finish_reason": "stop"}
         return web.json_response(response | {"choices": [choice], "usage": usage | reported})
+
+
+def _is_perplexitys(model: str) -> bool:
+    return model.startswith("perplexity/")
+
+
+def _result(page: Page) -> Json:
+    return {"url": page.url, "title": page.title, "date": str(page.published_on)}
+
+
+def _numbered(findings: Findings) -> str:
+    return "\n".join(f"* {story.text}{''.join(f'[{page + 1}]' for page in story.pages)}" for story in findings.stories)
+
+
+def _response_format(body: Json) -> Json | None:
+    shape = body.get("response_format", {})
+    return _strict(shape["json_schema"]) if shape.get("type") == "json_schema" else None
 
 
 def _strict(shape: Json) -> Json:
