@@ -13,8 +13,8 @@ SCHEMA = """
 -- else that it depends on. One that is no longer `current` is kept, so that it is never paid for again.
 -- `used` says that the ledger's marks, stories or findings take account of it.
 CREATE TABLE readings (
-    id INTEGER PRIMARY KEY AUTOINCREMENT, task TEXT, position INTEGER, attempt INTEGER, key TEXT, current INTEGER DEFAULT 1,
-    used INTEGER DEFAULT 0, status TEXT DEFAULT 'pending', error_kind TEXT, error TEXT,
+    id INTEGER PRIMARY KEY AUTOINCREMENT, task TEXT, position INTEGER, attempt INTEGER, key TEXT,
+    current INTEGER DEFAULT 1, used INTEGER DEFAULT 0, status TEXT DEFAULT 'pending', error_kind TEXT, error TEXT,
     UNIQUE (task, position, attempt, key));
 -- Apart from `readings`, so that counting and choosing read narrow rows. `notes` are the task's own, and are not sent.
 CREATE TABLE reading_texts (id INTEGER PRIMARY KEY, prompt TEXT, notes BLOB, reply BLOB);

@@ -3,7 +3,8 @@
 import logging
 from collections import Counter
 from collections.abc import Iterable
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import msgspec
 from msgspec import Struct
@@ -94,7 +95,7 @@ class Summary(Struct):
         return round(sum(max(each.charged_usd - each.cost_usd, 0) for each in self._all_spending()), 8)
 
     def age_order(self) -> tuple[date, datetime]:
-        return self.info.run_date, self.info.created_at
+        return age_of(self.info)
 
     def as_dict(self) -> dict[str, object]:
         """The columns of the `runs` table, and more."""
@@ -113,6 +114,15 @@ class Summary(Struct):
             "answered_until": self.answered_until,
             "running": self.running,
         }
+
+
+def age_of(run: RunInfo) -> tuple[date, datetime]:
+    """Orders runs, oldest first. A period's run counts from the day on which it was made, or else from its last day."""
+    day = run.run_date
+    if every := run.settings.every:
+        last = day + timedelta(6) if every == "week" else (day + timedelta(31)).replace(day=1) - timedelta(1)
+        day = min(last, run.created_at.astimezone(ZoneInfo(run.timezone)).date())
+    return day, run.created_at
 
 
 def count_statuses(tallies: Iterable[tuple[str, str | None, int]]) -> tuple[dict[str, int], dict[str, int]]:
