@@ -1,8 +1,10 @@
 """Asks a list through a peer, in the peers' environment: `peer.py NAME LIST URL`. The URL must be on loopback."""
 
 import asyncio
+import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 MODEL = "gemini-3.5-flash-lite"
@@ -49,7 +51,7 @@ async def google_genai(questions, url):
     await client.aio.aclose()
 
 
-async def lm_deluge(questions, url):
+async def lm_deluge(questions, url, out=None):
     from lm_deluge import LLMClient
     from lm_deluge.api_requests import gemini
     from lm_deluge.models import register_model
@@ -68,10 +70,15 @@ async def lm_deluge(questions, url):
     )
     responses = await client.process_prompts_async(questions, show_progress=False)
     assert all(response.completion for response in responses)
+    if out:
+        # Only the raw response has the sources. Its own record has the prompt, the text and the cost.
+        with out.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(each.to_dict() | {"raw": each.raw_response}) + "\n" for each in responses)
 
 
 if __name__ == "__main__":
     name, path, url = sys.argv[1:]
     assert url.startswith("http://127.0.0.1:")
     peers = {"bare aiohttp": bare_aiohttp, "google-genai": google_genai, "lm-deluge": lm_deluge}
+    peers["lm-deluge, saving JSON Lines"] = partial(lm_deluge, out=Path(path).with_name("answers.jsonl"))
     asyncio.run(peers[name](Path(path).read_text(encoding="utf-8").splitlines(), url))

@@ -9,6 +9,7 @@ from benchmarks.workload import SHAPES, bodies, serving
 _PEERS_PYTHON = Path(__file__).parent.parent / ".bench/peers/bin/python"
 _SIZES = {
     "Citewell": (2000, 12_000),
+    "lm-deluge, saving JSON Lines": (2000, 12_000),
     "lm-deluge": (2000, 12_000),
     "google-genai": (500, 3000),
     "bare aiohttp": (2000, 12_000),

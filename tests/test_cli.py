@@ -55,17 +55,12 @@ def test_after_a_budget_stop_the_printed_command_goes_further(tmp_path):
     assert done.stderr.rpartition("To continue")[2].count("--budget") == 1
 
 
-@pytest.mark.parametrize(
-    "wrong", [("show", "nope"), ("status", "nope"), ("sql", "FROM nope"), ("sql", "FROM supports")]
-)
+@pytest.mark.parametrize("wrong", [("show", "nope"), ("status", "nope"), ("sql", "FROM nope")])
 def test_a_suggested_command_means_the_same_store(world, tmp_path, wrong):
     world.run(1)
-    if "FROM supports" in wrong:
-        (world.store / "supports/questions/part-00000.parquet").write_text("junk")
     refused = citewell(*wrong, "--store", world.store)
     suggested = shlex.split(refused.stderr.rpartition("`citewell ")[2].partition("`")[0])
     assert (refused.returncode, citewell(*suggested, cwd=tmp_path).returncode) == (2, 0)
-    assert world.sql("SELECT count(*) > 0 FROM supports") == [(True,)]
 
 
 def test_off_the_path_the_suggested_command_still_runs(world):

@@ -7,7 +7,7 @@ from aiohttp import web
 import pipeline
 from pipeline import InputError
 from pipeline.core.settings import Engine
-from pipeline.jobs.engines import engines_of
+from pipeline.jobs.engines import engines_of, reader_of, redirected
 from pipeline.jobs.job import load_job
 from pipeline.providers import provider
 from pipeline.sending.endpoint import resolve, resolve_all
@@ -149,3 +149,61 @@ def test_optional_settings_reach_the_request_and_the_ledger_shows_it_as_sent(wor
     assert "give no sources" in plain["systemInstruction"]["parts"][0]["text"]
     assert plain["systemInstruction"]["parts"][0]["text"].endswith("Be terse.")
     assert json.loads(pipeline.show("questions:0:2", store=world.store).request) == plain
+
+
+def job_with(tmp_path, text):
+    (tmp_path / "job.toml").write_text(f'questions = ["Question 0?"]\n{text}')
+    return tmp_path / "job.toml"
+
+
+def test_headers_reach_answers_probes_and_readings_and_their_secret_is_kept_nowhere(world, monkeypatch):
+    monkeypatch.setenv("GATEWAY_TOKEN", "token-0123456789")
+    echo = web.json_response({"error": {"message": "token-0123456789 is busy"}}, status=500)
+    world.scenario.script = lambda seen: echo if len(world.requests) == 1 else None
+    headers = 'headers = { workspace = "w1", x-gateway-token = { env = "GATEWAY_TOKEN" } }\n[extract]\nceo = "CEO"'
+    result = world.run(job_with(world.folder, headers))
+    assert {(seen.headers["workspace"], seen.headers["x-gateway-token"]) for seen in world.requests} == {
+        ("w1", "token-0123456789")
+    }
+    assert (result.exit_code, world.requests[-1].task) == (0, "extract")
+    files = [path.read_bytes() for path in world.store.rglob("*") if path.is_file()]
+    assert "token-0123456789" not in repr([files, world.sql("FROM attempts"), world.sql("FROM runs")])
+
+
+@pytest.mark.parametrize(
+    ("header", "words"),
+    [
+        ('x-api-key = "secret"', "looks like a credential"),
+        ('Cookie = "secret"', "looks like a credential"),
+        ('x-portal = "Bearer secret"', "looks like a credential"),
+        ('x-portal = { env = "sk-secret" }', "name of an environment variable"),
+        ('x-portal = { env = "UNSET" }', "needs UNSET"),
+        ('x-portal = { env = "GEMINI_API_KEY" }', "only sent to its vendor"),
+        ('x-portal = "a\\r\\nsecret: 1"', "line end"),
+        ('Host = "secret.example"', "cannot set"),
+    ],
+)
+def test_a_header_that_would_leak_or_mislead_is_refused(tmp_path, header, words):
+    job = job_with(tmp_path, f'base_url = "https://gateway.example"\nheaders = {{ {header} }}')
+    with pytest.raises(InputError, match=words) as caught:
+        resolve(engines_of(load_job(job))[0], KEYS)
+    assert "secret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("table", ["", '[[model]]\nname = "m"\n'])
+def test_headers_do_not_follow_a_model_to_another_host(tmp_path, table):
+    job = job_with(tmp_path, f'{table}base_url = "https://a.example"\nheaders = {{ workspace = "w1" }}')
+    here = engines_of(load_job(job))[0]
+    moved = [
+        engines_of(load_job(job, base_url="https://b.example"))[0],
+        redirected(here, {"base_url": "https://b.example"}),
+    ]
+    assert (here.headers, [each.headers for each in moved]) == ({"workspace": "w1"}, [{}, {}])
+
+
+def test_headers_do_not_follow_to_another_model_or_reader_elsewhere(tmp_path):
+    elsewhere = '{ name = "m", base_url = "https://b.example" }'
+    text = f'base_url = "https://a.example"\nheaders = {{ workspace = "w1" }}\nmodel = ["a", {elsewhere}]\n'
+    job = load_job(job_with(tmp_path, f"{text}reader = {elsewhere}"))
+    engines = engines_of(job)
+    assert [each.headers for each in (*engines, reader_of(job, engines))] == [{"workspace": "w1"}, {}, {}]

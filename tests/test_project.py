@@ -91,7 +91,7 @@ def test_the_readmes_commands_and_the_api_example(home):
     subprocess.run(["sh", "-ec", script], cwd=folder / "citewell", env=environment, check=True, timeout=120)
     assert (folder / "citewell/answers.xlsx").exists()
     assert (folder / "citewell/data/digest/index.html").exists()
-    program = blocks(page("commands.md"), "python")[0].replace("budget=5", f"base_url={url!r}")
+    program = blocks(page("python.md"), "python")[1].replace("budget=5", f"base_url={url!r}")
     assert ".example" in subprocess.check_output([sys.executable, "-c", program], cwd=folder / "citewell", text=True)
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from pipeline.cli.output import tell, unfailing
 from pipeline.core.text import printable
-from pipeline.outputs.progress import progress_line, progress_words
+from pipeline.outputs.progress import progress_count, progress_line, progress_words
 from pipeline.sending.runner import Progress
 
 T = TypeVar("T")
@@ -79,7 +79,7 @@ class Watcher(logging.Handler):
 
     def show(self, progress: Progress) -> None:
         self.run_id = progress.run_id
-        if self._quiet or not progress.total:
+        if self._quiet or not any(progress_count(progress)):
             return
         if sys.stderr.isatty():
             with unfailing(sys.stderr):
@@ -102,10 +102,10 @@ class Watcher(logging.Handler):
                 console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
             )
             self._live.start()
-        done = progress.done.total()
+        done, total = progress_count(progress)
         counts, pace = progress_words(progress)
         row = Table.grid(padding=(0, 1))
-        row.add_row(ProgressBar(progress.total, done, 30), Text(f"{done:,}/{progress.total:,}  {counts}"))
+        row.add_row(ProgressBar(total, done, 30), Text(counts))
         self._live.update(Group(row, Text(pace, style="dim")), refresh=True)
 
 
