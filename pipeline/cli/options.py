@@ -51,7 +51,7 @@ model = _group(
     _option("--language", "L", "The language of the answers and the digest."),
     _option("--thinking-level", "L", "How much the model thinks, such as low or high."),
     _option("--url-context", None, "Let Gemini read the pages that a question names."),
-    _option("--preset", "P", "For chat: openrouter or perplexity."),
+    _option("--preset", "P", "The service behind chat: or openai:, which is openrouter or perplexity."),
 )
 
 endpoint = _group(
