@@ -16,13 +16,13 @@ from python_calamine import CalamineWorkbook
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Questions
-from pipeline.outputs import export as exporting
-from pipeline.outputs.export import CONTINUED, export
+from pipeline.outputs.export import export, workbook
+from pipeline.outputs.export.workbook import CONTINUED
 from pipeline.store.layout import Store
 from tests.test_views import PAPER, answer, publish
 
 FORMATS = ["csv", "xlsx", "jsonl", "parquet"]
-OURS = ["answer", "status", "sources", "domains", "cost_usd", "truncated", "error", "answer_id"]
+OURS = ["answer", "cited_answer", "status", "sources", "domains", "cost_usd", "truncated", "error", "answer_id"]
 
 
 def sheets(path):
@@ -100,7 +100,7 @@ def test_ragged_and_mixed_columns_lose_nothing(tmp_path):
 
     assert columns("jsonl") == [[cells.get(name) for name in names] for cells in (first, second)]
     big = str(2**63 + 1)
-    assert columns("parquet") == [[1, 1.0, "1", big, True, None], [None, 2.5, "one", None, None, '["é", 2]']]
+    assert columns("parquet") == [[1, 1.0, "1", big, True, None], [None, 2.5, "one", None, None, '["é",2]']]
     assert columns("xlsx") == [[1, 1, 1, big, True, ""], ["", 2.5, "one", "", "", '["é", 2]']]
 
 
@@ -132,14 +132,14 @@ def test_text_too_long_for_a_cell_is_continued(tmp_path, text):
     _, *rest = sheets(tmp_path / "out.xlsx")["Continued"]
     assert fits["answer"] == "x" * 32_767
     assert long["answer"].endswith(CONTINUED)
-    assert {tuple(row[:2]) for row in rest} == {("Answers", "B3")}
-    pieces = [long["answer"], *(row[3] for row in rest)]
+    assert {tuple(row[:2]) for row in rest} == {("Answers", "B3"), ("Answers", "C3")}
+    pieces = [long["answer"], *(row[3] for row in rest if row[1] == "B3")]
     assert "".join(pieces).replace(CONTINUED, "") == text
     assert max(len(piece.encode("utf-16-le")) for piece in pieces) <= 2 * 32_767
 
 
 def test_rows_past_a_sheet_go_on_in_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr(exporting, "EXCEL_ROWS", 3)
+    monkeypatch.setattr(workbook, "EXCEL_ROWS", 3)
     export(Store(tmp_path), publish(tmp_path, [answer(n) for n in range(4)]), tmp_path / "out.XLSX")
     assert {name: [row[0] for row in rows] for name, rows in sheets(tmp_path / "out.XLSX").items()} == {
         "Answers": ["question", "Question 0?", "Question 1?"],

@@ -2,7 +2,6 @@
 
 import click
 
-import pipeline
 from pipeline.cli import options
 from pipeline.cli.output import say
 
@@ -11,8 +10,11 @@ from pipeline.cli.output import say
 @click.argument("run", required=False)
 @options.store
 @click.option("--out", metavar="FILE", required=True, help="A .csv, .xlsx, .jsonl or .parquet file.")
-def export(run: str | None, store: str | None, out: str) -> None:
-    """Write the list's rows with their answers, sources and cost."""
+@click.option("--where", metavar="SQL", help='Only the rows that meet this, as in "needs_review IS NOT NULL".')
+def export(run: str | None, store: str | None, out: str, where: str | None) -> None:
+    """Write the list's rows with their answers, findings, sources and cost."""
+    from pipeline.api.export import find_and_export
     from pipeline.core.text import counted
 
-    say(f"Wrote {counted(pipeline.export_run(run, out=out, store=store), 'row')} to {out}.")
+    summary, rows = find_and_export(run, out, store, where)
+    say(f"Wrote {counted(rows, 'row')} of run {summary.run_id} to {out}.")
