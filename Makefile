@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo run test lint bench
+.PHONY: demo run test lint bench interop
 
 demo: .venv/installed
 	$(BIN)/citewell demo
@@ -21,6 +21,9 @@ lint: .venv/installed-dev
 bench: .bench/installed
 	.bench/citewell/bin/python -m benchmarks $(PARTS)
 
+interop: .venv/installed .bench/litellm/installed
+	$(BIN)/python -m benchmarks.interop .bench/litellm/bin/litellm
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -38,4 +41,10 @@ $(BIN)/python:
 	.bench/citewell/bin/python -m pip install -q -c constraints.txt -e .
 	$(PYTHON) -m venv .bench/peers
 	.bench/peers/bin/python -m pip install -q -r benchmarks/peers.txt
+	@touch $@
+
+# The real LiteLLM proxy, whose many dependencies stay apart from Citewell's.
+.bench/litellm/installed: benchmarks/interop.txt
+	$(PYTHON) -m venv .bench/litellm
+	.bench/litellm/bin/python -m pip install -q --no-compile -r benchmarks/interop.txt
 	@touch $@
