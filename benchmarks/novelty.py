@@ -7,17 +7,19 @@ any other: it writes each reading to FOLDER as NAME.request.json, and takes the 
 import asyncio
 import json
 import os
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import pipeline
-from benchmarks.series import TOPICS, Reader, folded, from_labels, pairs_of, replay
+from benchmarks.series import TOPICS, Reader, folded, from_labels, pairs_of, recorded_night, replay
 from benchmarks.timing import report, scratch
 from pipeline.simulator import Seen, Simulator
 from pipeline.simulator.gemini import GeminiWire
 
+_PRICED = ("gemini-3.5-flash-lite", "gemini-3.8-flash")
 _LISTS = {"judge": ("earlier", "today"), "rank": ("news",)}
 
 
@@ -36,10 +38,10 @@ class Exchange:
             captured = json.loads(request.read_bytes())["user"]
             return _renumbered(json.loads(reply.read_bytes()), captured, asked, seen.task)
         # What `rank` is asked depends on every verdict, so it is written only once they are all there.
-        if seen.task == "judge" or not self.waiting:
+        if not request.exists() and (seen.task == "judge" or not self.waiting):
             sent = GeminiWire().parse(seen.path, seen.body)
             text = json.dumps({"system": sent.instruction, "schema": sent.schema, "user": asked}, ensure_ascii=False)
-            request.write_text(text.replace('{"id": ', '\n{"id": '), encoding="utf-8")
+            request.write_text(re.sub(r'(?=\{"id": \d)', "\n", text), encoding="utf-8")
         self.waiting += seen.task == "judge"
         return {"claims" if seen.task == "judge" else "stories": []}
 
@@ -76,14 +78,14 @@ def folding(news: Path, folder: Path, readers: dict[str, Reader | None], **optio
     outcome = folded(claims, pairs_of(news))
     for series in (*readers, ""):
         row: list[object] = [series or "All"]
-        for label in ("repeat", "update", "other"):
+        for label in ("repeat", "update"):
             found = [hidden for pair, hidden in outcome.items() if pair.label == label and series in (pair.series, "")]
             row.append(f"{sum(found)} of {len(found)}")
         hidden = [novelty == "repeat" for run_id, _, novelty in claims if run_id.startswith(series)]
         yield [*row, f"{sum(hidden)} of {len(hidden):,}"]
 
 
-_FOLDING = ("Series", "Repeats folded", "Updates folded", "Unrelated folded", "All claims folded")
+_FOLDING = ("Series", "Repeats folded", "Updates folded", "All claims folded")
 
 
 def main() -> None:
@@ -91,6 +93,17 @@ def main() -> None:
     for title, reader in {"no reader": None, "a reader that knows the labels": from_labels(pairs_of(news))}.items():
         with scratch() as folder:
             report(f"Folding with {title}", _FOLDING, folding(news, Path(folder), dict.fromkeys(TOPICS, reader)))
+    report("A night of 12 recorded answers", ("Model and reader", "Answers", "Readings", "Added"), map(_cost, _PRICED))
+
+
+def _cost(model: str) -> list[str]:
+    async def night(folder: Path) -> tuple[float, float]:
+        async with Simulator() as simulator:
+            return await recorded_night(simulator, _samples() / "recordings" / "gemini", folder, model=model)
+
+    with scratch() as folder:
+        answers, readings = asyncio.run(night(Path(folder)))
+    return [model, f"${answers:.3f}", f"${readings:.3f}", f"{readings / answers:.0%}"]
 
 
 def exchange(folder: Path) -> None:

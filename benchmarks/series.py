@@ -87,6 +87,36 @@ async def replay(simulator: Simulator, series: Path, folder: Path, reader: Reade
             raise RuntimeError(f"{result.run_id} ended with {result.exit_code}: {result}")
 
 
+async def recorded_night(simulator: Simulator, recordings: Path, folder: Path, **options: Any) -> tuple[float, float]:
+    """What the answers and the readings cost on a night of the 12 longest recorded answers, with the others as history.
+
+    It is the dearest kind of night: nothing repeats, so every claim is ranked, and every claim gets a headline.
+    """
+    bodies = {}
+    for path in sorted(recordings.glob("*-search-*.json")):
+        body = json.loads(path.read_bytes())
+        candidate = body["candidates"][0]
+        if candidate.get("groundingMetadata", {}).get("groundingSupports"):
+            body.pop("modelVersion", None)
+            bodies["".join(part.get("text", "") for part in candidate["content"]["parts"])] = body
+    by_length = [bodies[text] for text in sorted(bodies, key=len)]
+    topics = folder / "topics.txt"
+    topics.write_text("".join(f"Topic {number}\n" for number in range(12)), encoding="utf-8")
+
+    def read(asked: dict[str, Any], _: Seen) -> str:
+        verdicts = [{"id": each["id"], "verdict": "new", "earlier": []} for each in asked.get("today", ())]
+        stories = [{"headline": each["text"][:70], "claims": [each["id"]]} for each in asked.get("news", ())]
+        return json.dumps({"claims": verdicts} if verdicts else {"stories": stories}, indent=2, ensure_ascii=False)
+
+    options |= {"store": folder / "store", "base_url": simulator.url, "timezone": "UTC"}
+    for day, first in enumerate(range(len(by_length) % 12, len(by_length), 12), 1):
+        simulator.scenario.script = script(lambda topic, first=first: by_length[first + int(topic[6:])], read)
+        result = await pipeline.run(topics, date=date(2026, 3, day), **options)
+    with pipeline.connect(result.store, [result.run_id]) as tables:
+        costs = "SELECT sum(cost_usd) FILTER (with_search), sum(cost_usd) FILTER (NOT with_search) FROM attempts"
+        return tables.sql(costs).fetchall()[0]
+
+
 def letters(text: str) -> str:
     return re.sub(r"\W+", "", plain(text))
 

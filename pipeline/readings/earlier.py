@@ -17,8 +17,10 @@ from pipeline.store.book import Book
 # For each claim, this many of the nearest from earlier nights, and from tonight's other questions.
 _FROM_THE_WEEK = 5
 _FROM_TONIGHT = 2
-# The characters of earlier claims in one reading. Each claim's nearest goes in before any claim's second.
-_ROOM = 16_000
+# The earlier claims of one reading are about this many times as long as the answer, within these bounds in characters.
+# Each claim's nearest goes in before any claim's second. On real series, a repeated claim was among the three nearest.
+_TIMES_THE_ANSWER = 3
+_LEAST_ROOM, _MOST_ROOM = 4000, 16_000
 
 
 class Earlier:
@@ -82,7 +84,7 @@ class Earlier:
     def offer(self, question: str, claims: Sequence[Told]) -> list[Past]:
         """The earlier claims that these may repeat, oldest first."""
         chosen: dict[int, Past] = {}
-        room = _ROOM
+        room = min(max(_TIMES_THE_ANSWER * sum(len(plain(claim.text)) for claim in claims), _LEAST_ROOM), _MOST_ROOM)
         for number in chain.from_iterable(zip_longest(*(self._nearest(question, claim) for claim in claims))):
             if number is not None and number not in chosen:
                 past = self.history.claim(number)

@@ -13,7 +13,7 @@ from pipeline.grounding.markup import plain
 from pipeline.readings import stories
 from pipeline.readings.earlier import Earlier
 from pipeline.readings.replies import loads
-from pipeline.readings.told import ANSWERED, Told, fingerprint, new_story
+from pipeline.readings.told import WITH_CLAIMS, Told, fingerprint, new_story
 from pipeline.readings.verdicts import VERDICTS, Notes, Reply
 from pipeline.store.book import Answer, Book
 
@@ -21,7 +21,8 @@ from pipeline.store.book import Answer, Book
 _MOST_CLAIMS = 150
 _ROOM = 30_000
 _LONGEST_CLAIM = 2000
-_LONGEST_CONTEXT = 160
+_LINES_ABOVE = 2
+_LONGEST_LINE_ABOVE = 80
 
 _INSTRUCTION = """\
 You edit a nightly news digest. `today` holds the sentences of tonight's answer on `topic`, in order. `earlier` holds \
@@ -70,7 +71,7 @@ class Judge:
             book.keep_present(self.task.name)
         with Earlier(book) as earlier:
             last_unread = 0
-            for answer in book.answers(ANSWERED):
+            for answer in book.answers(WITH_CLAIMS):
                 claims = book.marks(answer, Told)
                 if claims is None or (reader and claims and not claims[0].words):
                     claims = self._mark(answer, earlier, claims or ())
@@ -78,7 +79,7 @@ class Judge:
                     stories.forget(book)
                 if reader and _to_judge(claims) and not book.reading(self.task.name, answer):
                     last_unread = answer.position + 1
-            for answer in book.answers(ANSWERED):
+            for answer in book.answers(WITH_CLAIMS):
                 if not reader or answer.position >= last_unread:
                     break
                 claims = _to_judge(book.marks(answer, Told) or ())
@@ -96,7 +97,7 @@ class Judge:
         marks: list[Told] = []
         first: dict[str, Told] = {}
         for number, candidate in enumerate(self._book.candidates(answer)):
-            claims = claims_of(candidate)
+            claims = claims_of(candidate) if candidate.status(with_search=True) in WITH_CLAIMS else []
             domain_of = {index: domain for index, _, _, _, _, domain, *_ in candidate.chunks if domain}
             backing = citations_of(claims, candidate.citations), chunks_of(claims, candidate.citations)
             for claim, citations, chunks in zip(claims, *backing, strict=True):
@@ -147,6 +148,7 @@ def _to_judge(claims: Iterable[Told]) -> list[Told]:
 
 
 def _quoted(text: str, above: Iterable[str], shown: set[str]) -> dict[str, str]:
-    """The claim, with those of the lines above it that are not in the same list anyway."""
-    under = " / ".join(plain(line) for line in above if line not in shown)
-    return {"text": plain(text), "under": one_line(under, _LONGEST_CONTEXT)} if under else {"text": plain(text)}
+    """The claim, with the nearest of the lines above it that are not in the same list anyway."""
+    lines = [line for line in above if line not in shown][-_LINES_ABOVE:]
+    under = " / ".join(one_line(plain(line), _LONGEST_LINE_ABOVE) for line in lines)
+    return {"text": plain(text), "under": under} if under else {"text": plain(text)}

@@ -10,7 +10,7 @@ from msgspec import Struct
 from pipeline.core.readings import Story
 from pipeline.core.text import one_line, printable
 from pipeline.grounding.markup import plain
-from pipeline.readings.told import ANSWERED, Origin, fingerprint
+from pipeline.readings.told import WITH_CLAIMS, Origin, fingerprint
 from pipeline.readings.verdicts import figures_stand_in, judged
 from pipeline.store.book import Book
 
@@ -56,7 +56,7 @@ def forget(book: Book) -> None:
 def decide(book: Book) -> None:
     """Saves the night's marks and stories, unless the answers and readings are those that were last decided."""
     readings = [(each.id, each.status) for each in chain(book.stored("judge"), book.stored("rank"))]
-    answers = [(each.position, each.attempt) for each in book.answers(ANSWERED)]
+    answers = [(each.position, each.attempt) for each in book.answers(WITH_CLAIMS)]
     state = fingerprint(readings, answers)
     unused = False
     for reading in chain(book.stored("judge", only_unused=True), book.stored("rank", only_unused=True)):

@@ -12,7 +12,8 @@ from msgspec import Struct
 from pipeline.core.readings import Mark
 from pipeline.store.book import Answer, Book
 
-ANSWERED = ("grounded", "ungrounded", "fallback")
+# Only these answers have claims. One with no sources must not fold the sourced report that follows it.
+WITH_CLAIMS = ("grounded",)
 
 
 class Origin(Struct, frozen=True, array_like=True, gc=False):
@@ -44,7 +45,7 @@ def new_story(job: str, day: date, words: str) -> Origin:
 
 def marked_answers(book: Book) -> Iterator[tuple[Answer, list[Told]]]:
     """The night's answers with their claims, in order. Those that 0.1.0 marked are left out, so they never change."""
-    for answer in book.answers(ANSWERED):
+    for answer in book.answers(WITH_CLAIMS):
         claims = book.marks(answer, Told)
         if claims and claims[0].words:
             yield answer, claims
