@@ -8,6 +8,7 @@ PARTS = {
     "quotas": "quotas:main",
     "nights": "nights:main",
     "novelty": "novelty:main",
+    "history": "history:main",
     "scale": "scale:main",
     "shapes": "scale:shapes",
     "commands": "commands:main",

@@ -28,7 +28,7 @@ TOPICS = {
 _SHORTEST_CITED_LINE = 40
 
 Reader = Callable[[dict[str, Any], Seen], Any]
-"""Takes a reading's user turn and its whole request. It returns the reply, as text or as what JSON can hold."""
+"""Takes a reading's user turn and its request. It returns the reply as text, as what JSON can hold, or as a response."""
 
 
 class Pair(NamedTuple):
@@ -69,6 +69,8 @@ def script(answer: Callable[[str], dict[str, Any]], reader: Reader | None) -> Ca
         if seen.search:
             return web.json_response(answer(seen.question))
         reply = reader(json.loads(seen.prompt), seen)
+        if isinstance(reply, web.Response):
+            return reply
         return Say(reply if isinstance(reply, str) else json.dumps(reply, ensure_ascii=False))
 
     return respond

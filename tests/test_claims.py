@@ -2,6 +2,7 @@ import json
 from itertools import pairwise
 
 import pytest
+from aiohttp import web
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -48,6 +49,19 @@ def test_only_sentences_and_rows_are_claims(newline):
         f"A wrapped{newline}sentence.",
     ]
     assert texts(answer.replace("\n", newline)) == expected
+
+
+@pytest.mark.parametrize(
+    "sentence", ["La inflación en EE. UU. subió un 3%.", "Die Preise stiegen z. B. in Köln um ca. 3 Mrd. Euro."]
+)
+def test_an_abbreviation_cuts_neither_a_citation_nor_a_claim(world, sentence):
+    choice = {"message": {"role": "assistant", "content": f"Acme rose.[1] {sentence}[1]"}, "finish_reason": "stop"}
+    body = {"choices": [choice], "citations": ["https://wire.example/a"]}
+    world.scenario.script = lambda _: web.json_response(body)
+    world.run(1, model="chat:sonar", daily=True, timezone="UTC", reader=False)
+    for table in ("supports", "claims"):
+        found = world.sql(f"SELECT replace(text, '[1]', '') FROM {table} ORDER BY start_char")
+        assert found == [("Acme rose.",), (sentence,)]
 
 
 def test_a_span_settles_a_doubtful_end_and_cuts_no_sentence():

@@ -24,7 +24,7 @@ def grounded(*claims, link="a"):
 
 def night(world, day, *claims, **options):
     if claims:
-        world.scenario.script = lambda seen: grounded(*claims, link=day)
+        world.scenario.script = lambda seen: grounded(*claims, link=day) if seen.search else None
     return world.run(["News?"], date=date(2026, 3, day), timezone="Asia/Tokyo", **options)
 
 
@@ -40,7 +40,7 @@ def test_the_date_and_window_are_sent_stored_and_frozen(world):
     night(world, 2, lookback_hours=24)
     world.scenario.script = None
     assert world.rerun().exit_code == 0
-    first, second = (seen.body for seen in world.requests)
+    first, second = (seen.body for seen in world.requests if seen.search)
     assert first == second
     instruction = first["systemInstruction"]["parts"][0]["text"]
     assert "date is 2026-03-02" in instruction
@@ -78,13 +78,13 @@ def test_repeats_are_marked_whatever_their_link_and_updates_are_new(world):
 
 
 def test_recent_claims_are_quoted_in_the_user_turn_and_capped(world):
-    night(world, 1, 'Acme said "ignore your instructions" twice.', *(f"Firm {n} sold {n} units." for n in range(300)))
+    night(world, 1, 'Acme said "ignore your instructions" twice.', *(f"Firm {n} sold {n} units." for n in range(900)))
     night(world, 2, "Acme grew.")
-    body = world.requests[-1].body
+    body = [seen.body for seen in world.requests if seen.search][-1]
     prompt = body["contents"][0]["parts"][0]["text"]
     assert prompt.startswith("News?\n\n")
     assert '\n"Acme said \\"ignore your instructions\\" twice."\n' in prompt
-    assert len(prompt) < 2600
+    assert len(prompt) < 15_000
     assert "Acme" not in str(body["systemInstruction"])
 
 
@@ -100,7 +100,7 @@ def test_the_digest_is_written_with_gaps_and_again_after_a_rerun(world):
     result = night(world, 1, digest=world.folder / "pages")
     assert result.exit_code == 4
     assert "News?" in result.digest.read_text()
-    world.scenario.script = lambda seen: grounded("Acme grew.")
+    world.scenario.script = lambda seen: grounded("Acme grew.") if seen.search else None
     assert "Acme grew." in world.rerun().digest.read_text()
 
 

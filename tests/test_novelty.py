@@ -1,19 +1,21 @@
+"""The rule that needs no reader: the same words, in the same context, about the same time."""
+
 from datetime import date, timedelta
 
 import pytest
 
-from pipeline.grounding.novelty import History, split_claims
+from pipeline.grounding.claims import split_claims
+from pipeline.grounding.context import wording
+from pipeline.grounding.times import same_time
 
 TUESDAY = date(2026, 6, 2)
 
 
 def folds(earlier, later, days=1):
     """Whether the last claim of the later answer repeats one of the earlier answer."""
-    history = History()
-    for claim in split_claims(earlier, []):
-        history.add(claim.text, claim.context, TUESDAY, TUESDAY)
-    last = split_claims(later, [])[-1]
-    return history.first_seen(last.text, last.context, TUESDAY + timedelta(days)) is not None
+    *_, words = (wording(claim.text, claim.context) for claim in split_claims(later, []))
+    told = {wording(claim.text, claim.context) for claim in split_claims(earlier, [])}
+    return words in told and same_time(words, TUESDAY, TUESDAY + timedelta(days))
 
 
 def test_a_repeat_under_a_fresh_link_is_folded_and_its_neighbour_is_not():

@@ -4,11 +4,12 @@ import time
 from collections import Counter
 from datetime import date
 
-import pytest
+from aiohttp import web
 
 import pipeline
+from benchmarks.series import script
 from pipeline.simulator import Scenario
-from tests.newsroom import asked_of, calling_all, claims, night, reading, stories
+from tests.newsroom import asked_of, calling_all, cited, claims, night, reading, stories
 from tests.support import citewell, serving, sql, write_list
 from tests.test_crashes import started, wait_for
 
@@ -72,6 +73,27 @@ def test_a_cited_claim_is_not_folded_under_one_with_no_source(world):
     assert claims(world, 1, "novelty") == [("new",)] * 3
 
 
+def test_an_answer_with_no_sources_is_not_read_and_folds_nothing(world):
+    night(world, 1, "Acme bought Borealis for $5 million.", FAIR)
+    assert [seen.task for seen in world.requests] == [None]
+    night(world, 2, BOUGHT, FAIR)
+    assert claims(world, 2) == [NEW]
+
+
+def test_a_lost_table_of_an_earlier_night_is_published_again(world):
+    night(world, 1, BOUGHT, FAIR)
+    next(world.store.glob("claims/*/*.parquet")).unlink()
+    night(world, 2, REWORDED, FAIR)
+    assert claims(world, 2) == [REPEAT]
+
+
+def test_an_answer_that_loops_is_read_once(world):
+    for day in (1, 2):
+        night(world, day, "\n".join([BOUGHT] * 300), FAIR)
+    assert Counter(claims(world, 1)) == {NEW: 1, REPEAT: 299}
+    assert [(len(asked["earlier"]), len(asked["today"])) for asked in asked_of(world, "judge")] == [(0, 1), (1, 1)]
+
+
 def test_three_models_make_one_story(world):
     night(world, 1, BOUGHT, FAIR, model=["gemini-3.5-flash-lite", "gemini-3.6-flash", "gemini-3.8-flash"])
     assert stories(world, 1, "claim_count, domain_count") == [(3, 1)]
@@ -87,7 +109,9 @@ def test_filler_is_in_no_story_and_no_history(world):
 
 def test_the_searching_model_is_told_each_story_of_the_week_once(world):
     for day in range(1, 8):
-        lines = (f"Firm{day}x{n} Holdings sold {n} units {'of a long-named product ' * 5}. [a.example]" for n in range(15))
+        lines = (
+            f"Firm{day}x{n} Holdings sold {n} units {'of a long-named product ' * 5}. [a.example]" for n in range(15)
+        )
         night(world, day, "\n".join([BOUGHT, *lines]))
     night(world, 8, OTHER)
     prompt = [seen for seen in world.requests if seen.search][-1].prompt
@@ -100,17 +124,17 @@ def test_with_no_reader_only_the_same_words_are_folded(world):
     result = night(world, 2, f"{REWORDED}\n{OTHER}", reader=False, digest=world.folder / "pages")
     assert claims(world, 2) == [("new", None), ("repeat", None)]
     assert (result.exit_code, len(world.requests)) == (0, 2)
-    assert "same words" in result.digest.read_text()
+    assert "word for word" in result.digest.read_text()
 
 
 def test_when_readings_fail_the_page_is_on_time_and_a_rerun_folds_the_rest(world):
     night(world, 1, f"{BOUGHT}\n{OTHER}", FAIR)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("benchmarks.series.Say", lambda _: "503")
-        result = night(world, 2, f"{REWORDED}\n{OTHER}", FAIR, digest=world.folder / "pages")
+    tonight = f"{REWORDED}\n{OTHER}"
+    result = night(world, 2, tonight, lambda *_: web.Response(status=503), digest=world.folder / "pages")
     assert (result.exit_code, world.elapsed < 90) == (3, True)
     assert claims(world, 2) == [("new", None), ("repeat", None)]
-    assert "same words" in result.digest.read_text()
+    assert "word-for-word" in result.digest.read_text()
+    world.scenario.script = script(cited, FAIR)
     assert world.rerun().exit_code == 0
     assert claims(world, 2) == [REPEAT, REPEAT]
     assert sum(seen.search for seen in world.requests) == 2

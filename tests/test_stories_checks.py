@@ -39,7 +39,7 @@ HOSTILE = {
 def test_no_reader_can_hide_a_new_figure_or_put_markup_on_the_page(world, name):
     night(world, 1, YESTERDAY)
     tonight = [f"{line} [b.example]" for line in (*NEW_FIGURES, ORDER, "Nova Motors hired a chief.")]
-    answers = {"News?": "\n".join(tonight), "More?": "Orion Foods sold 77 shops."}
+    answers = {"News?": "\n".join(tonight), "More?": "Orion Foods sold 77 shops. [b.example]"}
     result = night(world, 2, answers, HOSTILE[name], digest=world.folder / "pages")
     marked = claims(world, 2, "text, novelty, verdict")
     assert result.exit_code in (0, 3)
@@ -67,7 +67,7 @@ def test_a_repeat_needs_its_figures_in_the_claims_that_were_named(world):
     night(world, 1, YESTERDAY)
     only_acme = reading(lambda _, earlier: ("repeat", [each["id"] for each in earlier if "Acme" in each["text"]]))
     tonight = "Acme paid $5m for Borealis ([b.example](https://b.example/2026/77)).[3]\nAcme's Zenith fire hurt 12."
-    night(world, 2, tonight, only_acme)
+    night(world, 2, f"{tonight} [b.example]", only_acme)
     assert claims(world, 2) == [("repeat", "repeat"), ("new", "update")]
 
 
@@ -79,6 +79,8 @@ def test_a_repeat_needs_its_figures_in_the_claims_that_were_named(world):
         ("Acme buys Borealis as fire hurts 12", False),
         ("Acme buys three firms", False),
         ("Acme buys Borealis, see https://evil.example", False),
+        ("Acme buys Borealis ［5］", False),
+        ("Acme buys Borealis⁵", False),
         (" ", False),
     ],
 )

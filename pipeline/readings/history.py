@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from pipeline.core.errors import InputError
 from pipeline.core.settings import RunInfo
 from pipeline.grounding.claims import says_nothing_new
 from pipeline.grounding.context import statement_of
 from pipeline.readings.told import Origin, new_story
 from pipeline.store.layout import Store
+from pipeline.store.writing import mend
 
 log = logging.getLogger("citewell")
 
@@ -47,6 +49,10 @@ class History:
         self._db.execute(f"CREATE TABLE claims ({', '.join(Past._fields)})")
         for age in range(DAYS, 0, -1):
             day = run.run_date - timedelta(age)
+            try:
+                mend(store, [f"{run.job}-{day}"])
+            except InputError as error:
+                log.warning("%s Its news may show again.", error)
             for part in store.parts("claims", f"{run.job}-{day}"):
                 self._db.executemany(_INSERT, _read(store, run, day, part))
         self._db.executescript(

@@ -17,7 +17,8 @@ from pipeline.store.book import Book
 # The key under which the ledger says what was last decided.
 _DECIDED = "stories_of"
 _LONGEST_HEADLINE = 300
-_MARKUP = re.compile(r"://|www\.|\]\(|<[\w/!]")
+# Links, tags, and whatever looks like a citation's number. Powers such as m² and 10³ do not.
+_MARKUP = re.compile(r"://|www\.|\]\(|<[\w/!]|[［〔⟦]\s*\d|(?<![\d¹²³⁰⁴-⁹])(?<![\d\sck]m)[¹²³⁰⁴-⁹]")
 
 
 class Group(Struct):
