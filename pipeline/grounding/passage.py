@@ -59,13 +59,17 @@ class Passage:
     @cached_property
     def spelling(self) -> str:
         """The same for two texts that differ only in case, accents, spacing, punctuation or how figures are written."""
-        return "".join(token[0] for token in self._tokens)
+        return "".join(self.words)
+
+    @cached_property
+    def words(self) -> list[str]:
+        return [token[0] for token in self._tokens]
 
     @cached_property
     def measures(self) -> list[str]:
         """Its figures outside dates, in order, with its signs and the word after each figure, which may be a unit."""
-        tokens = [token[0] for token in Passage(without(self.text, self.dates), self._notation)._tokens]
-        return [token for last, token in pairwise(["", *tokens]) if token[0] in f"⟨{_SIGNS}" or last.startswith("⟨")]
+        words = Passage(without(self.text, self.dates), self._notation).words
+        return [word for last, word in pairwise(["", *words]) if word[0] in f"⟨{_SIGNS}" or last.startswith("⟨")]
 
     @cached_property
     def _tokens(self) -> list[re.Match[str]]:
@@ -99,7 +103,7 @@ class Passage:
         # In lower case, "US" and "IT" are other words.
         if re.fullmatch("[A-Z]{1,2}", value) and value not in re.findall("[A-Z]+", self.text.replace(".", "")):
             return False
-        edges = {edge: index for index, edge in enumerate(accumulate((len(token[0]) for token in tokens), initial=0))}
+        edges = {edge: index for index, edge in enumerate(accumulate(map(len, self.words), initial=0))}
         for edge, index in edges.items():
             if edge + len(sought) in edges and self.spelling.startswith(sought, edge):
                 first, last = tokens[index], tokens[edges[edge + len(sought)] - 1]

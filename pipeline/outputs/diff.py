@@ -29,6 +29,12 @@ _QUESTIONS = """
     SELECT count(*) FILTER (runs = 2), count(*) FILTER (runs = 1)
     FROM (SELECT count(DISTINCT run_id) AS runs FROM findings WHERE run_id IN (?, ?) GROUP BY question_id)"""
 
+_RESPELLED = """
+    SELECT count(*) FROM findings AS new
+    SEMI JOIN (FROM findings WHERE run_id = $2) AS old
+        ON old.question_id = new.question_id AND old.name = new.name AND old.value = new.same_as
+    WHERE new.run_id = $1"""
+
 
 class Change(NamedTuple):
     """A wanted name whose value differs. The quote and the sources are those of the new value."""
@@ -70,6 +76,9 @@ class Diff:
         """Questions that were read in both runs."""
         self.skipped: int = skipped
         """Questions that were read in only one."""
+        [(respelled,)] = tables.execute(_RESPELLED, [run_id, previous_run_id]).fetchall()
+        self.respelled: int = respelled
+        """Values that count as another spelling of the old one, and so as no change."""
         models = tables.execute("SELECT DISTINCT model FROM answers WHERE run_id = ? AND listed", [run_id])
         self._several_models = len(models.fetchall()) > 1
 
@@ -90,6 +99,8 @@ class Diff:
         yield f"{counts}." if len(self) else "Nothing changed."
         if self.skipped:
             yield f"Not compared: {counted(self.skipped, 'question')} with findings in only one of the runs."
+        if self.respelled:
+            yield f"Not shown: {counted(self.respelled, 'value')} in another spelling (`same_as` in `findings`)."
         for kind, changes in groupby(self, lambda each: each.change):
             yield f"\n{_HEADINGS[kind]}"
             for _, (first, *rest) in groupby(changes, lambda each: each.answer_id):

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from difflib import SequenceMatcher
+from difflib import SequenceMatcher, get_close_matches
 from typing import Any, NamedTuple
 
 import msgspec
@@ -160,12 +160,21 @@ def _finding(name: str, wanted: Wanted, backed: _Backed, in_conflict: bool) -> F
 
 
 def _respelled(backed: _Backed, before: list[str], notation: Notation) -> str | None:
-    """The earlier value of which this text is another spelling. The reader's word counts only if no figure differs."""
+    """The earlier value of which this text is another spelling."""
     spelling = _spelling(backed.value, notation)
     alike = [old for old in before if _spelling(old, notation) == spelling]
     if backed.said_same and not alike:
-        alike = [old for old in before if _amounts(old, notation) == _amounts(backed.value, notation)]
+        alike = [old for old in before if _could_be_same(old, backed.value, notation)]
     return max(alike, key=lambda old: SequenceMatcher(None, old, backed.value).ratio(), default=None)
+
+
+def _could_be_same(one: str, other: str, notation: Notation) -> bool:
+    """The reader's word counts only if no figure differs, and the texts share a word, most letters or initials."""
+    if _amounts(one, notation) != _amounts(other, notation):
+        return False
+    short, long = sorted((Passage(text, notation).words for text in (one, other)), key=len)
+    forms = ("".join(long), "".join(word[0] for word in long))
+    return any(word in long for word in short) or bool(get_close_matches("".join(short), forms))
 
 
 def _amounts(text: str, notation: Notation) -> tuple[object, ...]:

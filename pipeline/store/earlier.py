@@ -4,7 +4,7 @@ from pipeline.core.settings import RunInfo
 from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger
 from pipeline.store.readings import decode_findings
-from pipeline.store.summary import Summary, read_summaries
+from pipeline.store.summary import Summary, age_of, read_summaries
 
 
 def has_findings(run: Summary) -> bool:
@@ -18,7 +18,7 @@ def runs_with_findings(store: Store, job: str) -> list[Summary]:
 
 
 def previous_run_id(store: Store, run: RunInfo) -> str | None:
-    earlier = [each for each in runs_with_findings(store, run.job) if each.age_order() < (run.run_date, run.created_at)]
+    earlier = [each for each in runs_with_findings(store, run.job) if each.age_order() < age_of(run)]
     return earlier[-1].run_id if earlier else None
 
 
