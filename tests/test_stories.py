@@ -133,7 +133,7 @@ def test_when_readings_fail_the_page_is_on_time_and_a_rerun_folds_the_rest(world
     result = night(world, 2, tonight, lambda *_: web.Response(status=503), digest=world.folder / "pages")
     assert (result.exit_code, world.elapsed < 90) == (3, True)
     assert claims(world, 2) == [("new", None), ("repeat", None)]
-    assert "word-for-word" in result.digest.read_text()
+    assert "word for word" in result.digest.read_text()
     world.scenario.script = script(cited, FAIR)
     assert world.rerun().exit_code == 0
     assert claims(world, 2) == [REPEAT, REPEAT]

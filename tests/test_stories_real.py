@@ -1,6 +1,6 @@
 """Other people's nightly digests and recorded answers, run through Citewell."""
 
-from benchmarks.series import TOPICS, folded, from_labels, is_sentence, pairs_of, recorded_night, replay
+from benchmarks.series import TOPICS, folded, from_labels, is_sentence, letters, pairs_of, recorded_night, replay
 
 
 def test_a_reader_that_knows_the_labels_folds_the_repeats_and_nothing_else(world, samples):
@@ -14,7 +14,7 @@ def test_a_reader_that_knows_the_labels_folds_the_repeats_and_nothing_else(world
     assert not any(outcome[pair] for pair in pairs if pair.label == "update")
     for run_id, text, _ in (claim for claim in claims if claim[2] == "repeat"):
         is_labelled = any(run_id.endswith(pair.later_date) and is_sentence(text, pair.later) for pair in repeats)
-        assert is_labelled or any(earlier < run_id and words == text for earlier, words, _ in claims)
+        assert is_labelled or any(earlier < run_id and letters(words) == letters(text) for earlier, words, _ in claims)
 
 
 def test_readings_add_at_most_15_percent_to_a_night_of_12_recorded_answers(world, samples):

@@ -3,6 +3,8 @@
 In doubt it does. A needless context shows a repeat again, but a missing one could fold news about something else.
 """
 
+from functools import lru_cache
+
 from pipeline.grounding.markup import plain, split_label
 from pipeline.grounding.times import MONTHS, WEEKDAYS, compiled, is_relative
 
@@ -30,16 +32,20 @@ _ENGLISH_VERB = (
     r"|beat|began|bought|built|cut|fell|found|gave|grew|held|hit|kept|led|left|lost|made|met|paid|put|rose|sold|set"
     r"|took|told|won|on|also|and"
 )
+# For text in lower case. Each branch starts at a word's edge, which makes the search several times quicker.
 _POINTS_BACK = (
-    r"(?i)(?:^|, )(?:it|its|he|his|she|her|they|their|that|both|er|sie|es|ihre?|seine?|il|ils|elles?|son|sa|ses|leurs?"
+    r"\b(?:(?:^|(?<=, ))(?:it|its|he|his|she|her|they|their|that|both|er|sie|es|ihre?|seine?|il|ils|elles?|son|sa|ses|leurs?"
     r"|su|sus|él|ella|ellos|он|она|оно|они|его|е[её]|их)\b"
-    r"|(?<!said )(?<!says )(?<!that )(?<!announced )(?<!confirmed )(?<!day )(?<!after )(?<!because )\bit\b"
-    r"|\b(?:him|them|such|there(?! (?:is|are|was|were))|the (?:same|former|latter)|dies|diese[rs]?(?! woche| jahr)"
+    r"|it(?<!said it)(?<!says it)(?<!that it)(?<!announced it)(?<!confirmed it)(?<!day it)(?<!after it)"
+    r"(?<!because it)\b"
+    r"|(?:him|them|such|there(?! (?:is|are|was|were))|the (?:same|former|latter)|dies|diese[rs]?(?! woche| jahr)"
     r"|cette(?! semaine| année)|cela|ces|est[ao]s?(?! semana)|это|этот|эта|эти)\b"
-    r"|\b(?:this|these|those)\b(?! (?:week|month|year|quarter|morning))"
-    r"|\bthe (?:company|firm|group|bank|deal|move|bill|law|plan|proposal|offer|decision|ruling|case|report|drug|model"
-    r"|product|project|stock|country|city|team|claims?|allegations?|agreement|merger|update|flaw|measure)\b(?! of)"
-    r"|[该其他她它]|此[举次前外]|这|同[社氏国行]|[こそ][のれ]|彼"
+    r"|(?:this|these|those)\b(?! (?:week|month|year|quarter|morning))"
+    r"|the (?:company|firm|group|bank|deal|move|bill|law|plan|proposal|offer|decision|ruling|case|report|drug|model"
+    r"|product|project|stock|country|city|team|claims?|allegations?|agreement|merger|update|flaw|measure)\b(?! of))"
+)
+_POINTS_BACK_CJK = (
+    r"[该其他她它]|此[举次前外]|这|同[社氏国行]|[こそ][のれ]|彼"
     r"|(?:^| )(?:그|이|해당|이번|같은|그는|그녀는|이는|이들은|회사는) "
 )
 # Subjects that belong to someone whom the sentence does not name.
@@ -91,7 +97,8 @@ _STANCE = (
 
 def points_back(statement: str) -> bool:
     """Whether a plain sentence holds a pronoun or the like whose meaning lies before it."""
-    return bool(compiled(_POINTS_BACK).search(statement))
+    found = compiled(_POINTS_BACK).search(statement.lower())
+    return bool(found or (not statement.isascii() and compiled(_POINTS_BACK_CJK).search(statement)))
 
 
 def _language(statement: str) -> str | None:
@@ -106,6 +113,7 @@ def _language(statement: str) -> str | None:
     return max(votes, key=votes.__getitem__) if any(votes.values()) else None
 
 
+@lru_cache(maxsize=4096)
 def stands_alone(statement: str) -> bool:
     """Whether a plain sentence names its own subject."""
     language = _language(statement)

@@ -9,7 +9,7 @@ from typing import Self
 from pipeline.grounding.context import needs_question, statement_of, wording
 from pipeline.grounding.markup import plain
 from pipeline.grounding.times import same_time
-from pipeline.readings.history import History, Past
+from pipeline.readings.history import Past, Searchable
 from pipeline.readings.nearest import Index
 from pipeline.readings.told import Origin, Told
 from pipeline.store.book import Book
@@ -42,8 +42,8 @@ class Earlier:
             self.history.close()
 
     @cached_property
-    def history(self) -> History:
-        return History(self._book.ledger.store, self._book.run)
+    def history(self) -> Searchable:
+        return Searchable(self._book.ledger.store, self._book.run)
 
     @cached_property
     def _asked(self) -> set[str]:
@@ -60,9 +60,9 @@ class Earlier:
 
     def same_words(self, question: str, text: str, context: str) -> Origin | None:
         """The story of an earlier night's claim that has these words and this context, and speaks of the same time."""
-        words = wording(text, context)
         for past in self.history.stating(statement_of(text), question):
-            if past.day == self._today or wording(past.text, past.context) != words:
+            words = wording(text, context)
+            if wording(past.text, past.context) != words:
                 continue
             # A question that is no longer asked may have been reworded into this one.
             elsewhere = past.question != question and past.question in self._asked
@@ -77,7 +77,7 @@ class Earlier:
             if claim.words not in self._added and not claim.before:
                 self._added.add(claim.words)
                 self._index.add(plain(claim.text))
-                past = Past(night, question, "", claim.text, claim.context, True, night, claim.words)
+                past = Past(night, question, claim.text, claim.context, True, night, claim.words)
                 self._numbers.append(self.history.add(past))
                 self._questions.append(question)
 

@@ -18,7 +18,7 @@ log = logging.getLogger("citewell")
 
 DAYS = 7
 _COLUMNS = ("question", "text", "context", "novelty", "first_seen", "verdict", "story_id")
-_INSERT = "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+_INSERT = "INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, ?)"
 _TWINS = 20
 
 
@@ -27,8 +27,6 @@ class Past(NamedTuple):
 
     night: int
     question: str
-    statement: str
-    """The claim's plain words, without its label."""
     text: str
     context: str
     is_new: bool
@@ -55,14 +53,33 @@ class History:
                 log.warning("%s Its news may show again.", error)
             for part in store.parts("claims", f"{run.job}-{day}"):
                 self._db.executemany(_INSERT, _read(store, run, day, part))
-        self._db.executescript(
-            """CREATE INDEX of_question ON claims (question);
-            CREATE INDEX of_statement ON claims (statement, question);
-            CREATE INDEX of_story ON claims (story_id, first_seen)"""
-        )
+        self._db.execute("CREATE INDEX of_question ON claims (question)")
 
     def close(self) -> None:
         self._db.close()
+
+    def questions(self) -> list[str]:
+        return [question for (question,) in self._db.execute("SELECT DISTINCT question FROM claims")]
+
+    def of_question(self, question: str) -> list[Past]:
+        """Oldest first."""
+        return self._select("question = ? ORDER BY rowid", question)
+
+    def _select(self, where: str, *values: object) -> list[Past]:
+        return list(map(Past._make, self._db.execute(f"SELECT * FROM claims WHERE {where}", values)))
+
+
+class Searchable(History):
+    """A history whose claims can also be found by their words and by their story."""
+
+    def __init__(self, store: Store, run: RunInfo) -> None:
+        super().__init__(store, run)
+        self._db.create_function("statement_of", 1, statement_of)
+        self._db.executescript(
+            """CREATE TABLE stated AS SELECT rowid AS number, statement_of(text) AS statement, question FROM claims;
+            CREATE INDEX of_statement ON stated (statement, question, number);
+            CREATE INDEX of_story ON claims (story_id, first_seen)"""
+        )
 
     def add(self, claim: Past) -> int:
         """Adds a claim of tonight, and returns its number."""
@@ -72,30 +89,22 @@ class History:
         return self._select("rowid = ?", number)[0]
 
     def distinct(self) -> Iterator[tuple[int, str]]:
-        """The number and text of each claim, oldest first. Of those with the same words, only the latest is given."""
-        return self._db.execute("SELECT max(rowid), text FROM claims GROUP BY statement, context ORDER BY 1")
-
-    def questions(self) -> list[str]:
-        return [question for (question,) in self._db.execute("SELECT DISTINCT question FROM claims")]
-
-    def of_question(self, question: str) -> list[Past]:
-        """Oldest first."""
-        return self._select("question = ? ORDER BY rowid", question)
+        """The number and text of the week's claims, oldest first. Of those with the same words, only the latest."""
+        return self._db.execute(
+            """SELECT max(number), text FROM stated JOIN claims ON claims.rowid = number
+            GROUP BY statement, context ORDER BY 1"""
+        )
 
     def stating(self, statement: str, question: str) -> Iterator[Past]:
-        """Claims with this statement, the question's own first. There may be thousands, so only a few are given."""
-        yield from self._select(
-            f"statement = ? AND question = ? ORDER BY rowid DESC LIMIT {_TWINS}", statement, question
-        )
-        yield from self._select(f"statement = ? LIMIT {_TWINS}", statement)
+        """The week's claims with this statement, the question's own first. Of thousands, only a few are given."""
+        own = f"SELECT number FROM stated WHERE statement = ? AND question = ? ORDER BY number DESC LIMIT {_TWINS}"
+        yield from self._select(f"rowid IN ({own}) ORDER BY rowid DESC", statement, question)
+        yield from self._select(f"rowid IN (SELECT number FROM stated WHERE statement = ? LIMIT {_TWINS})", statement)
 
     def origin(self, claim: Past) -> Origin:
         """The claim's story, with the earliest day that any of its claims gives."""
         query = "SELECT min(first_seen) FROM claims WHERE story_id = ?"
         return Origin(claim.story_id, date.fromordinal(self._db.execute(query, (claim.story_id,)).fetchone()[0]))
-
-    def _select(self, where: str, *values: object) -> list[Past]:
-        return list(map(Past._make, self._db.execute(f"SELECT * FROM claims WHERE {where}", values)))
 
 
 def _read(store: Store, run: RunInfo, day: date, part: str) -> Iterator[Past]:
@@ -113,6 +122,5 @@ def _read(store: Store, run: RunInfo, day: date, part: str) -> Iterator[Past]:
     for question, text, context, novelty, first_seen, verdict, story_id in zip(*columns, strict=True):
         if verdict == "filler" or (not story_id and says_nothing_new(text)):
             continue
-        statement = statement_of(text)
-        story = story_id or new_story(run.job, first_seen, statement).story_id
-        yield Past(day.toordinal(), question, statement, text, context, novelty == "new", first_seen.toordinal(), story)
+        story = story_id or new_story(run.job, first_seen, statement_of(text)).story_id
+        yield Past(day.toordinal(), question, text, context, novelty == "new", first_seen.toordinal(), story)
