@@ -25,7 +25,7 @@ def job_file(world, sections=None, name="news", **settings):
 
 
 def reply(text, sources=(), suggestions=None, finish="STOP", queries=(), supports=None):
-    """A Gemini response. A source is an address and a title, and unless `supports` are given it backs the whole text."""
+    """A Gemini response. Each source is an address and a title. With no `supports`, each backs the whole text."""
     whole = {"segment": {"text": text, "endIndex": len(text.encode())}, "groundingChunkIndices": [*range(len(sources))]}
     grounding = {
         "groundingChunks": [{"web": {"uri": uri, "title": title}} for uri, title in sources],

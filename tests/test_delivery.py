@@ -5,28 +5,36 @@ import email.policy
 import json
 import logging
 import socket
+import ssl
 import sys
 import threading
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
+import trustme
+from aiohttp import web
 from aiosmtpd.controller import Controller
 from hypothesis import given
 from hypothesis import strategies as st
 
+import pipeline
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job
 from pipeline.outputs.digest import check_delivery, send_digest
 from pipeline.outputs.digest.messages import messages, size_in_units, split
 from pipeline.outputs.digest.night import read_edition
 from pipeline.store.layout import Store
-from tests.digests import job_file, reply
+from tests.digests import job_file, night, recorded, reply
+from tests.support import citewell
 
 SECRET = "s3cret-t0ken"
+STORM = "A storm closed the harbour of Velmark. @a @b"
+SALE = "Acme Co agreed to sell its northern mills. @c"
 
 
-@pytest.fixture
-def hook():
+@contextmanager
+def webhook(tls=None):
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
@@ -41,9 +49,17 @@ def hook():
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.received, server.room = [], 100
         server.url = f"json://127.0.0.1:{server.server_port}/{SECRET}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def hook():
+    with webhook() as server:
+        yield server
 
 
 @pytest.fixture
@@ -51,6 +67,7 @@ def mail():
     class Inbox(list):
         async def handle_DATA(self, server, session, envelope):
             self.append(email.message_from_bytes(envelope.content, policy=email.policy.default))
+            self.size = len(envelope.content)
             return "250 OK"
 
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -70,7 +87,7 @@ def test_each_target_gets_a_run_once_and_again_when_it_improves(world, hook, mai
     world.scenario.script = lambda seen: "bad_request" if seen.question == "Rail?" else None
     hook.room = 0
     failure = world.run(job).delivery_error
-    assert "URL 2 (JSON) in NOTIFY" in failure and len(mail) == 1
+    assert "URL 2 (JSON) in NOTIFY: it answered with HTTP status 500" in failure and len(mail) == 1
     assert mail[0]["Subject"].startswith("[Simulated] Morning")
     body = mail[0].get_body(("html",)).get_content()
     assert "Rail? (failed)" in body and '<sup class="cite"><a href="https://' in body
@@ -87,6 +104,112 @@ def test_each_target_gets_a_run_once_and_again_when_it_improves(world, hook, mai
     assert "[Updated]" in hook.received[1]["title"] and "⚠" not in hook.received[1]["message"]
     assert SECRET not in failure + caplog.text + "".join(capfd.readouterr())
     assert not any(SECRET.encode() in path.read_bytes() for path in world.store.rglob("*") if path.is_file())
+
+
+def html_of(message):
+    return message.get_body(("html",)).get_content()
+
+
+def test_mail_and_chat_lead_with_the_top_stories_and_a_replaced_topic_is_an_update(world, hook, mail, monkeypatch):
+    monkeypatch.setenv("NOTIFY", f"{mail.url} {hook.url}")
+    answers = {"Mills?": [SALE], "Storms?": [STORM], "Rail?": ["The night train returned. @d"]}
+    stories = {"Storm shuts harbour": ["storm"], "Acme sells mills": ["Acme"]}
+
+    def run(*topics):
+        return night(world, job_file(world, {"S": topics}, notify_env="NOTIFY"), 1, answers, stories)
+
+    assert run("Mills?", "Storms?").delivered == "Digest sent to URL 1 (E-Mail), URL 2 (JSON)."
+    for text in (html_of(mail[0]), hook.received[0]["message"]):
+        parts = ["Storm shuts harbour", "2 publishers", "A storm closed", "a.example/story", "Acme sells", "Mills?"]
+        assert sorted(parts, key=text.index) == parts
+    assert run("Storms?", "Mills?").delivered is None and len(mail) == 1
+
+    assert run("Rail?", "Storms?").delivered
+    assert "[Updated]" in mail[1]["Subject"] and "night train" in html_of(mail[1]) and "Acme" not in html_of(mail[1])
+
+
+def test_a_roll_up_is_delivered_once(world, hook, monkeypatch):
+    job = job_file(world, {"S": ["News?"]}, digest="out", digest_url="https://x.example/d", notify_env="NOTIFY")
+    monkeypatch.setenv("NOTIFY", hook.url)
+    night(world, job, 1, {"News?": [STORM]}, {"Storm shuts harbour": ["storm"]})
+    night(world, job, 2, {"News?": [SALE]}, {"Acme sells mills": ["Acme"]})
+    command = ("digest", job, "--store", world.store, "--days", "7", "--deliver")
+    hook.room = 2
+    refused = citewell(*command)
+    assert refused.returncode == 3 and "HTTP status 500" in refused.stderr
+    hook.room = 100
+    done = citewell(*command)
+    assert done.returncode == 0 and "Digest sent to URL 1 (JSON)." in done.stderr
+    pipeline.write_digest(job, store=world.store, days=7, deliver=True)
+    (sent,) = hook.received[2:]
+    assert "7 days to 2026-03-02" in sent["title"] and "https://x.example/d/news-2026-03-02~7d.html" in sent["message"]
+    assert "1. Storm shuts harbour" in sent["message"] and "2. Acme sells mills" in sent["message"]
+
+
+@pytest.mark.parametrize("sentence", ["Firm {} sold its mills & <ports>.", "第{}家公司出售了北方的工厂。"])
+def test_a_mail_stays_under_the_size_at_which_gmail_clips(world, mail, monkeypatch, sentence):
+    def script(seen):
+        text = "\n\n".join(sentence.format(f"{seen.question[1:-1]}{n}") for n in range(10, 40))
+        return None if seen.task else reply(text, [(f"https://a.example/{n}{'x' * 300}", "A") for n in range(12)])
+
+    world.scenario.script = script
+    monkeypatch.setenv("NOTIFY", mail.url)
+    world.run(job_file(world, {"S": [f"Q{n}?" for n in range(16)]}, notify_env="NOTIFY", daily=True))
+    assert 50_000 < mail.size < 100_000
+    assert "Top stories" in html_of(mail[0]) and all(f"Q{n}?" in html_of(mail[0]) for n in range(16))
+
+
+def test_a_mail_of_twelve_real_answers_fits_and_names_every_topic(world, mail, monkeypatch, samples):
+    answers = {f"Q{n}?": web.json_response(body) for n, body in enumerate(recorded(samples)[:12])}
+    monkeypatch.setenv("NOTIFY", mail.url)
+    night(world, job_file(world, {"S": list(answers)}, notify_env="NOTIFY"), 1, answers)
+    assert mail.size < 100_000 and all(question in html_of(mail[0]) for question in answers)
+
+
+def test_chat_gives_a_topic_that_is_too_long_by_its_headlines(world):
+    answers = {
+        "Firms?": [f"Firm {n} sold its northern mills and its ports. @a" for n in range(200)],
+        "Storms?": [STORM],
+    }
+    result = night(world, job_file(world, {"S": list(answers)}, top_stories=0), 1, answers, {"Mill sold": ["Firm 7 "]})
+    text = "\n".join(messages(read_edition(Store(world.store), result.summary), 1000))
+    assert "■ Firms?\n• Mill sold\n" in text and "■ Storms?\nA storm closed the harbour of Velmark.[1][2]" in text
+
+
+def test_a_service_that_counts_bytes_gets_every_message_whole(world, hook, monkeypatch):
+    from apprise.plugins.custom_json import NotifyJSON
+
+    monkeypatch.setattr(NotifyJSON, "body_maxlen", 2048)
+    monkeypatch.setattr(NotifyJSON, "maxlen_in_bytes", True)
+    monkeypatch.setenv("NOTIFY", hook.url)
+    lines = [f"第{n}家公司出售了北方的全部工厂，并且关闭了南方的港口。" for n in range(40)]
+    world.scenario.script = lambda seen: reply("\n\n".join(lines), [("https://a.example/1", "A")])
+    world.run(job_file(world, notify_env="NOTIFY"))
+    bodies = [each["message"] for each in hook.received]
+    assert len(bodies) > 1 and all(len(body.encode()) <= 2048 for body in bodies)
+    assert all(line in "".join(bodies) for line in lines)
+
+
+def test_delivery_trusts_the_systems_certificates_and_says_when_it_does_not(world, monkeypatch):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with webhook(tls) as hook:
+        monkeypatch.setenv("NOTIFY", hook.url.replace("json:", "jsons:"))
+        result = world.run(job_file(world, notify_env="NOTIFY"))
+        assert "its certificate is not trusted" in result.delivery_error and not hook.received
+        authority.cert_pem.write_to_path(world.folder / "authority.pem")
+        monkeypatch.setenv("SSL_CERT_FILE", str(world.folder / "authority.pem"))
+        assert send_digest(Store(world.store), result.summary).problem is None and hook.received
+
+
+@pytest.mark.parametrize("url", ["json://127.0.0.1:{}/", "mailto://127.0.0.1:{}?smtp=127.0.0.1&from=a@a.example"])
+def test_a_target_that_is_not_listening_is_named_with_the_cause(world, monkeypatch, url):
+    with socket.socket() as reserved:
+        reserved.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("NOTIFY", url.format(reserved.getsockname()[1]))
+        assert "the connection was refused" in world.run(job_file(world, notify_env="NOTIFY")).delivery_error
 
 
 def test_a_long_digest_fits_small_messages_and_resumes_where_it_failed(world, hook, monkeypatch):

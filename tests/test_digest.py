@@ -10,6 +10,7 @@ from aiohttp import web
 
 from pipeline.outputs.digest import remove_pages, write_digest
 from pipeline.outputs.digest.words import Words
+from pipeline.providers.faults import _ACTIONS
 from pipeline.store.layout import Store
 from tests.digests import ATOM, article, entries, job_file, read, reply
 
@@ -79,6 +80,11 @@ def test_a_failure_is_told_in_plain_words_and_nothing_of_the_providers(world, st
     assert result.exit_code and Words(language)(f"cause_{cause}") in read(result.digest)
     for path in result.digest.parent.iterdir():
         assert "987654321" not in read(path) and said not in read(path)
+
+
+def test_every_kind_of_fault_has_a_cause():
+    kinds = {*_ACTIONS, "budget", "outage", "search_unavailable", "search_ignored", "interrupted", "store"}
+    assert [kind for kind in kinds - {"blocked"} if not Words("en").cause(kind)] == []
 
 
 def test_providers_own_marks_are_hidden(world):

@@ -154,7 +154,7 @@ def test_a_question_that_covers_several_days_says_so(world):
 
 def test_nights_link_to_their_neighbours_also_after_a_purge(world, job):
     def neighbours(page):
-        return dict((rel, name) for name, rel in re.findall(r'<a href="([^"]*)" rel="(prev|next)"', read(page)))
+        return {rel: name for name, rel in re.findall(r'<a href="([^"]*)" rel="(prev|next)"', read(page))}
 
     first, second, third = first_night(world, job), second_night(world, job), second_night(world, job, 3)
     assert neighbours(first) == {"next": second.name}
@@ -168,8 +168,9 @@ def test_the_archive_has_each_nights_headlines_and_every_word_of_its_stories(wor
     first, _ = first_night(world, job), second_night(world, job)
     index = read(first.parent / "index.html")
     assert index.index("Mill sale blocked") < index.index("Storm shuts harbour")
-    for word in re.findall(r"[\w,]*\w", f"{SALE} {STORM} {FERRY} keep staff Regulators".replace("@", "")):
-        assert word.lower() in index.lower()
+    for text in (SALE, STORM, FERRY, "Borg Ltd is buying", "Regulators blocked the sale"):
+        assert text.split(" @")[0] in index
+    assert "shut by" not in index and "Here is" not in index
     link = re.search(r'<a href="([^"]*)">Acme sells mills</a>[^<]*staff', index)
     assert link[1].startswith(f"{first.name}#s")
 

@@ -1,7 +1,7 @@
 """The index and the feed of a folder of digests. Both are made from the pages alone, so they need no store.
 
-Each page describes itself in its head (an `Entry`), and ends with the words of its stories. The index gathers those
-words, so that a browser's own search finds any old story.
+Each page describes itself in its head (an `Entry`), and ends with the plain text of its stories. The index gathers
+that text, so that a browser's own search finds any old story.
 """
 
 import html
@@ -24,6 +24,7 @@ from pipeline.core.text import one_line
 from pipeline.outputs.digest import render
 from pipeline.outputs.digest.blocks import leaves
 from pipeline.outputs.digest.edition import Edition, href_of, stem
+from pipeline.outputs.digest.topics import Answer
 from pipeline.outputs.digest.words import Words
 from pipeline.store.layout import write_whole
 
@@ -32,10 +33,8 @@ HEAD_BYTES = 49_152
 _TAIL_BYTES = 2048
 _ENTRY = re.compile(r'<meta name="citewell-entry" content="([^"]*)">')
 _ARCHIVED = re.compile(r'<template id="archived">(.*)</template>', re.DOTALL)
-# A word keeps the signs inside and around it that people would type: "GPT-5.5", "$3.5B", "4%".
-_WORD = re.compile(r"[^\s,;:!?()\[\]\"“”«»，。；：！？、（）「」—]+(?:[,:]\d[^\s,;:!?()\[\]\"“”，。；]*)*")
 _HEADLINES = 5
-# The index holds the words of the newest months up to this size, which is more than a year of a 12-topic digest.
+# The index holds the stories of the newest months up to this size, so that a phone can still open and search it.
 # Each older month gets a page of its own.
 _INDEX_BYTES = 8_000_000
 # Only the newest entries of the feed carry their text, so that it stays small.
@@ -104,31 +103,32 @@ def entry_of(edition: Edition, archived: str) -> Entry:
     )
 
 
-def archived_words(edition: Edition) -> Markup:
-    """A list item for each story, with each of its words once. A topic's other text is an item of its own.
-
-    Words take less room than sentences, and do not show an answer apart from its sources and Search Suggestions.
-    """
+def archived_stories(edition: Edition) -> Markup:
+    """A list item for each story, with its sentences. A topic's other text is an item of its own."""
     titles = {story.anchor: story.headline for story in edition.ranked if not edition.days}
     anchors = {story.story_id: story.anchor for story in edition.ranked}
-    texts: dict[str, list[str]] = defaultdict(list)
+    sentences: dict[str, dict[str, None]] = defaultdict(dict)
     for question in edition.questions:
         for answer in question.answers:
-            for leaf in leaves(answer.body.new.blocks) if answer.body and not answer.nothing_new else ():
-                for story_id, pieces in groupby(leaf.pieces, lambda piece: piece.claim and piece.claim.story_id):
-                    anchor = anchors.get(story_id) or question.anchor
-                    titles.setdefault(anchor, question.text)
-                    texts[anchor].append("".join(piece.text for piece in pieces))
-    items = []
-    for anchor, whole_title in titles.items():
-        title = one_line(whole_title, 160)
-        in_title = set(title.lower().split())
-        found = {word.lower(): word for each in _WORD.findall(" ".join(texts[anchor])) if (word := each.rstrip("."))}
-        words = " ".join(word for key, word in found.items() if key not in in_title)
-        if words or anchor[0] == "s":
-            href = f"{href_of(edition.name)}#{anchor}"
-            items.append(f'<li><a href="{href}">{html.escape(title, False)}</a> {html.escape(words, False)}</li>\n')
+            for story_id, text in _told_tonight(answer):
+                anchor = anchors.get(story_id) or question.anchor
+                if text != titles.setdefault(anchor, one_line(question.text, 160)):
+                    sentences[anchor][text] = None
+    items = (
+        f'<li><a href="{href_of(edition.name)}#{anchor}">{html.escape(title, False)}</a> '
+        f"{html.escape(' '.join(sentences[anchor]), False)}</li>\n"
+        for anchor, title in titles.items()
+    )
     return Markup(render.clean("".join(items)))
+
+
+def _told_tonight(answer: Answer) -> Iterator[tuple[str | None, str]]:
+    """Each stretch of the answer with its story, less filler and what an earlier night's entry holds."""
+    for leaf in leaves(answer.body.blocks) if answer.body and not answer.nothing_new else ():
+        for claim, pieces in groupby(leaf.pieces, lambda piece: piece.claim):
+            text = " ".join("".join(piece.text for piece in pieces).split())
+            if text and not (claim and claim.aside and claim.aside.kind in ("earlier", "filler")):
+                yield claim.story_id if claim else None, text
 
 
 def read_head(path: Path) -> str:
@@ -166,7 +166,7 @@ class Month(NamedTuple):
     first_day: date
     entries: list[Entry]
     page: str | None
-    """The file that holds its words, if they do not fit in the index."""
+    """The file that holds its stories, if they do not fit in the index."""
 
 
 def _months(entries: list[Entry]) -> Iterator[Month]:

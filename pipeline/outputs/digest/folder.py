@@ -67,7 +67,7 @@ def _write(store: Store, edition: Edition, out: Path) -> Path:
     for path in filter(_is_anothers, (page, markdown, out / "index.html", out / "feed.xml")):
         cure = "Move it, or give the digest another folder"
         raise FileExistsError(errno.EEXIST, f"{path.name} is there, and Citewell did not write it. {cure}")
-    archived = archive.archived_words(edition)
+    archived = archive.archived_stories(edition)
     entry = archive.entry_of(edition, archived)
     out.mkdir(parents=True, exist_ok=True)
     with _locked(store):

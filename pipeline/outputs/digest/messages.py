@@ -1,5 +1,6 @@
 """Fits a digest to a service: how each counts a message's size, and a few plain texts within that size."""
 
+import quopri
 import re
 from collections.abc import Callable
 from html import escape, unescape
@@ -27,14 +28,13 @@ def size_in_bytes(text: str) -> int:
 
 
 def mail_size(html: str) -> int:
-    """The bytes that this HTML adds to a mail. Apprise sends it beside a plain version, and both in Base64."""
-    plain = unescape(_TAG.sub("  ", html))
-    # Base64 writes 57 bytes as a line of 78.
-    return (len(html.encode()) + len(plain.encode())) * 78 // 57 + 1
+    """The bytes that this HTML adds to a mail. Apprise sends it beside a plain version, both quoted-printable."""
+    both = html + unescape(_TAG.sub("  ", html))
+    return len(quopri.encodestring(both.replace("\n", "\r\n").encode()))
 
 
 def messages(edition: Edition, limit: int, size: Size = size_in_units) -> list[str]:
-    """The digest as a few texts of at most `limit`: the top stories, the gaps, then whole questions while they fit."""
+    """The digest as a few texts of at most `limit`: the top stories, the gaps, then the topics while they fit."""
     head = texts.text_head(edition)
     if limit < _ROOMY:
         return split("\n".join([head, *texts.text_headlines(edition)]), max(limit, 40), size)[:1]
@@ -54,8 +54,9 @@ def messages(edition: Edition, limit: int, size: Size = size_in_units) -> list[s
         if not add(story, _MAX_MESSAGES - 1):
             add(headline, _MAX_MESSAGES)
     add(texts.text_warnings(edition), len(sent) + _MAX_MESSAGES)
-    for index, question in enumerate(texts.text_questions(edition)):
-        if not add(question, _MAX_MESSAGES):
+    # The last message is kept for outlines, so that one long topic does not crowd out all that follow it.
+    for index, (whole, outline) in enumerate(texts.text_questions(edition)):
+        if not (add(whole, _MAX_MESSAGES - bool(outline)) or (outline and add(outline, _MAX_MESSAGES))):
             sent[-1] += f"\n\n{edition.words('more', len(edition.questions) - index)}"
             break
     return sent

@@ -17,6 +17,8 @@ from pipeline.outputs.pages import environment
 SIGNATURE = "Citewell digest"
 GAPS_NAMED = 10
 """Outside the page, where nothing can be folded, further gaps are only counted."""
+OUTLINED = 3
+"""A topic for which a mail or a message has no room is given by this many headlines."""
 
 
 def fill(template: str, **values: object) -> str:
@@ -66,7 +68,7 @@ class _Cards:
 
 
 def page(edition: Edition, **parts: object) -> str:
-    """`parts` are what the folder adds: the page's `entry`, its links to other `nights`, and its `archived` words."""
+    """`parts` are what the folder adds: the page's `entry`, its links to other `nights`, and its `archived` stories."""
     return fill("page.html", cards=_Cards(edition), frame=suggestions.frame, **parts, **_shared(edition))
 
 
@@ -85,7 +87,7 @@ def _brief(edition: Edition, limit: int, size: Callable[[str], int], cite: Cite 
         assert answer.body
         return HtmlWriter(answer.body.sources, cite=cite, anchors=False).write(side.blocks)
 
-    shared = _shared(edition) | {"write": write, "chips": suggestions.chips}
+    shared = _shared(edition) | {"write": write, "chips": suggestions.chips, "outlined": OUTLINED}
     macros = vars(environment(__package__).get_template("brief_parts.html").make_module(shared))
     topics = list(edition.in_order())
 

@@ -7,6 +7,7 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
+from pipeline.core.text import one_line
 from pipeline.outputs.digest.answer import Side
 from pipeline.outputs.digest.blocks import Claim
 from pipeline.outputs.digest.topics import Answer, Question
@@ -99,3 +100,8 @@ class Story:
             if words == headline or (self.headline.endswith("…") and words.startswith(headline)):
                 return False
         return bool(headline)
+
+    @property
+    def heading(self) -> str:
+        """For formats that number their stories, and so need a line to number: the headline, or else the topic."""
+        return self.headline if self.has_headline else one_line(self.tellings[0].question.text, 160)

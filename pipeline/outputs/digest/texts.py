@@ -7,7 +7,7 @@ from pipeline.outputs.citing import Source
 from pipeline.outputs.digest.answer import Side
 from pipeline.outputs.digest.edition import Edition
 from pipeline.outputs.digest.markup import MarkdownWriter, TextWriter, escape_markdown, inert
-from pipeline.outputs.digest.render import GAPS_NAMED, SIGNATURE, clean
+from pipeline.outputs.digest.render import GAPS_NAMED, OUTLINED, SIGNATURE, clean
 from pipeline.outputs.digest.stories import Story
 from pipeline.outputs.digest.topics import Answer, Question
 
@@ -33,7 +33,7 @@ def markdown(edition: Edition) -> str:
     out += [f"> **{text(notice)}**" for notice in edition.notices] + [f"*{each}*" for each in edition.remarks]
     out += [f"## {words('top')}"] * bool(edition.top)
     for number, story in enumerate(edition.top, 1):
-        out += [f"### {number}. {text(story.headline)}", _byline(edition, story), *_markdown_story(edition, story)]
+        out += [f"### {number}. {text(story.heading)}", _byline(edition, story), *_markdown_story(edition, story)]
     if edition.gaps:
         out += [f"**{words('gaps', len(edition.gaps))}**", "\n".join(f"- {text(gap)}" for gap in _gaps(edition))]
     for section, question in edition.in_order():
@@ -103,20 +103,23 @@ def text_headlines(edition: Edition) -> list[str]:
 
 def text_stories(edition: Edition) -> Iterator[str]:
     """Each top story, with its claims and their sources."""
-    for number, (story, headline) in enumerate(zip(edition.top, text_headlines(edition), strict=True), 1):
-        lines = [f"{headline if story.has_headline else f'{number}.'} ({_byline(edition, story)})".removesuffix(" ()")]
-        yield clean("\n".join([*lines, *_text_story(edition, story)]))
+    for number, story in enumerate(edition.top, 1):
+        heading = f"{number}. {inert(story.heading)} ({_byline(edition, story)})".removesuffix(" ()")
+        yield clean("\n".join([heading, *_text_story(edition, story)]))
 
 
 def text_warnings(edition: Edition) -> str:
     return clean("\n".join([*(f"⚠ {inert(gap)}" for gap in _gaps(edition)), *edition.remarks]))
 
 
-def text_questions(edition: Edition) -> Iterator[str]:
-    """Each question with what is new and its sources."""
+def text_questions(edition: Edition) -> Iterator[tuple[str, str]]:
+    """Each question with what is new and its sources, and its outline, which is empty if it has no headlines."""
     for section, question in edition.in_order():
         lines = [f"━━ {inert(one_line(section, 100))} ━━"] * bool(section)
         lines += [f"■ {inert(one_line(question.text, 300))}", edition.period(question)]
+        headlines = [f"• {inert(story.headline)}" for story in edition.stories_under[question] if story.story_id]
+        warnings = map(edition.words, question.notes)
+        outline = [*lines, *warnings, *headlines[:OUTLINED], edition.words("in_full")] if headlines else []
         for answer in question.answers:
             lines += [f"({inert(answer.label)})"] * bool(answer.label) + edition.warnings(answer)
             if (body := answer.body) and body.new.blocks:
@@ -125,9 +128,10 @@ def text_questions(edition: Edition) -> Iterator[str]:
             elif body:
                 lines.append(edition.in_place_of(answer))
         lines.append(inert(_covered(edition, question)))
-        for story in edition.stories_under[question] if edition.days else ():
-            lines += [f"• {inert(one_line(story.headline, 300))}"] if story.story_id else _text_story(edition, story)
-        yield clean("\n".join(filter(None, lines)))
+        if edition.days:
+            unranked = (story for story in edition.stories_under[question] if not story.story_id)
+            lines += headlines + [line for story in unranked for line in _text_story(edition, story)]
+        yield clean("\n".join(filter(None, lines))), clean("\n".join(filter(None, outline)))
 
 
 def _text_story(edition: Edition, story: Story) -> Iterator[str]:

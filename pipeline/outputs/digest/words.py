@@ -8,8 +8,8 @@ from pathlib import Path
 
 # A page is shared, so it names a fault only by one of these groups. A provider's own text can hold a project number.
 _CAUSES = {
-    "busy": "overloaded rate_limit throttled",
-    "down": "server_error outage network bad_response",
+    "busy": "rate_limit throttled",
+    "down": "server_error outage network bad_response patience",
     "slow": "timeout",
     "quota": "daily_quota no_quota",
     "credit": "no_credit spending_cap",
@@ -19,6 +19,8 @@ _CAUSES = {
     "search": "search_error search_refused search_unavailable search_ignored",
     "question": "too_long too_large bad_request",
     "empty": "empty",
+    "reader": "invalid_reply bad_reader",
+    "store": "store",
     "interrupted": "interrupted",
 }
 # `language` is free text for the model, so people write a name as often as a tag.
