@@ -28,7 +28,7 @@ TOPICS = {
 _SHORTEST_CITED_LINE = 40
 
 Reader = Callable[[dict[str, Any], Seen], Any]
-"""Takes a reading's user turn and its request. It returns the reply as text, as what JSON can hold, or as a response."""
+"""Takes a reading's user turn and its request. It returns text, anything that JSON can hold, or a response."""
 
 
 class Pair(NamedTuple):

@@ -22,7 +22,7 @@ def cited(text):
 
 
 def reading(judge=lambda claim, earlier: ("new", []), rank=lambda news: []):
-    """A reader made of two functions. `judge` gives a claim's verdict and ids; `rank` gives headlines with their ids."""
+    """A reader made of two functions. `judge` gives a claim's verdict and ids; `rank` gives headlines with ids."""
 
     def read(asked, _):
         if "news" in asked:

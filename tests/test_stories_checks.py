@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline.readings.verdicts import figures_stand_in
+from pipeline.readings.backing import figures_stand_in
 from tests.newsroom import calling_all, claims, night, reading, stories
 
 YESTERDAY = "Acme bought Borealis for $5 million on March 1. [a.example]\nA fire at Zenith hurt 12 people. [a.example]"
@@ -94,6 +94,20 @@ def test_a_story_with_no_source_never_leads(world):
     in_order = reading(rank=lambda news: [(each["text"][:4], [each["id"]]) for each in news])
     night(world, 1, "Nova Motors hired a chief.\nAcme opened a plant. [a.example]", in_order)
     assert stories(world, 1, "headline, domain_count") == [("Acme", 1), ("Nova", 0)]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "same", "changed"),
+    [
+        ("Acme paid $5 million.", "Acme paid 5 million dollars.", "Acme paid €5 million."),
+        ("The strike entered day 3.", "The strike is in its third day.", "The strike is in its fourth day."),
+        ("火灾造成3人死亡。", "三星工厂火灾造成三人死亡。", "火灾造成十三人死亡。"),
+        ("The vote is on 2026-03-05.", "They vote on March 5.", "They vote on May 3."),
+    ],
+)
+def test_a_figure_may_be_respelled_but_not_changed(earlier, same, changed):
+    assert figures_stand_in(same, [earlier])
+    assert not figures_stand_in(changed, [earlier])
 
 
 @given(st.integers(0, 10**9), st.integers(0, 10**9), st.sampled_from(["{}", "{:,}", "${}", "{}%", "{} million"]))

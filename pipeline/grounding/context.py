@@ -34,8 +34,8 @@ _ENGLISH_VERB = (
 )
 # For text in lower case. Each branch starts at a word's edge, which makes the search several times quicker.
 _POINTS_BACK = (
-    r"\b(?:(?:^|(?<=, ))(?:it|its|he|his|she|her|they|their|that|both|er|sie|es|ihre?|seine?|il|ils|elles?|son|sa|ses|leurs?"
-    r"|su|sus|él|ella|ellos|он|она|оно|они|его|е[её]|их)\b"
+    r"\b(?:(?:^|(?<=, ))(?:it|its|he|his|she|her|they|their|that|both|er|sie|es|ihre?|seine?|il|ils|elles?"
+    r"|son|sa|ses|leurs?|su|sus|él|ella|ellos|он|она|оно|они|его|е[её]|их)\b"
     r"|it(?<!said it)(?<!says it)(?<!that it)(?<!announced it)(?<!confirmed it)(?<!day it)(?<!after it)"
     r"(?<!because it)\b"
     r"|(?:him|them|such|there(?! (?:is|are|was|were))|the (?:same|former|latter)|dies|diese[rs]?(?! woche| jahr)"

@@ -10,8 +10,9 @@ from msgspec import Struct
 from pipeline.core.readings import Story
 from pipeline.core.text import one_line, printable
 from pipeline.grounding.markup import plain
+from pipeline.readings.backing import figures_stand_in
 from pipeline.readings.told import WITH_CLAIMS, Origin, fingerprint
-from pipeline.readings.verdicts import figures_stand_in, judged
+from pipeline.readings.verdicts import judged
 from pipeline.store.book import Book
 
 # The key under which the ledger says what was last decided.

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import date
-from functools import lru_cache
 from typing import Literal, NamedTuple, get_args
 
 import msgspec
 from msgspec import Struct
 
 from pipeline.grounding.claims import says_nothing_new
-from pipeline.grounding.figures import dates_in, figures_in
 from pipeline.grounding.markup import plain
+from pipeline.readings.backing import figures_stand_in
 from pipeline.readings.told import Origin, Told, marked_answers, new_story
 from pipeline.store.book import Answer, Book
 
@@ -109,7 +108,7 @@ class _Night:
             verdict, origin = "repeat", claim.before
         elif twin and told_here and (twin.has_source or not claim.cited):
             verdict, origin = "repeat", twin.origin
-        elif verdict == "filler" and not claim.cited and not any(_figures(plain(claim.text))):
+        elif verdict == "filler" and not claim.cited and figures_stand_in(plain(claim.text), ()):
             return "filler", None
         else:
             found, covering = self._still_there(claim, named if verdict in ("repeat", "update") else ())
@@ -136,25 +135,3 @@ class _Night:
                 if shown.has_source or not claim.cited:
                     covering.append(text)
         return next(iter(origins), None), covering
-
-
-def figures_stand_in(text: str, others: Sequence[str]) -> bool:
-    """Whether every figure and date of a plain text is in one of the others, in any spelling."""
-    figures, dates = _figures(text)
-    for other in others:
-        if not (figures or dates):
-            break
-        its_figures, its_dates = _figures(other)
-        figures -= its_figures | {day[:4] for day in its_dates}
-        dates = frozenset(day for day in dates if not any(_gives(known, day) for known in its_dates))
-    return not (figures or dates)
-
-
-def _gives(known: str, day: str) -> bool:
-    """`2026-07-14` also gives `2026-07` and `--07-14`. News often leaves out the year, so `--07-14` gives it back."""
-    return known.startswith(day) or (known[-6:] == day[-6:] and "--" in (known[:2], day[:2]))
-
-
-@lru_cache(maxsize=1 << 14)
-def _figures(text: str) -> tuple[frozenset[str], frozenset[str]]:
-    return frozenset(figures_in(text)), frozenset(dates_in(text))
