@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.compute as pc
 from duckdb import DuckDBPyConnection
 
 from pipeline.core.records import Candidate
 from pipeline.grounding.markup import MARK_SIGN, without_marks
 from pipeline.outputs.citing import TAIL, cited, plain_numbers
+from pipeline.outputs.export.texts import rewritten
 
 # The sources of the claims that end at one place are the bits of one number. An answer is `intricate` if they do not
 # fit, or if its text holds markers that its supports were read from.
@@ -28,10 +28,10 @@ _CHUNKS = "SELECT answer_id, chunk_index, kind, uri, url, title, domain, cited, 
 _CITATIONS = "SELECT answer_id, start_char, end_char, '', placement, [chunk_index] FROM supports"
 
 
-def cited_answers(cursor: DuckDBPyConnection, answer_ids: Any, answers: Any) -> Any:
-    """Takes and returns Arrow columns. `cursor` sees the tables of their shard."""
+def cited_answers(cursor: DuckDBPyConnection, answer_ids: Any, answers: Any, marked: Any) -> Any:
+    """Takes and returns Arrow columns. `cursor` sees the tables of their shard, and `marked` is from `may_hold_marks`."""
     texts = dict(zip(answer_ids.to_pylist(), answers.to_pylist(), strict=True))
-    intricate = set(answer_ids.filter(_may_hold_marks(answers)).to_pylist())
+    intricate = set(answer_ids.filter(marked).to_pylist())
     columns = (column.to_pylist() for column in cursor.sql(_SUPPORTS).to_arrow_table().columns)
     for key, ends, bits, is_intricate in zip(*columns, strict=True):
         if not texts.get(key):
@@ -43,17 +43,17 @@ def cited_answers(cursor: DuckDBPyConnection, answer_ids: Any, answers: Any) -> 
     chunks, citations = (_by_answer(cursor, query, intricate) for query in (_CHUNKS, _CITATIONS))
     for key in intricate:
         texts[key] = cited(Candidate(texts[key], chunks=chunks[key], citations=citations[key])).text
-    return pa.array(list(texts.values()), pa.string())
+    return rewritten(answers, texts.values())
 
 
-def unmarked(texts: Any) -> Any:
+def unmarked(texts: Any, marked: Any) -> Any:
     """An Arrow column without providers' own marks, whose numbers would be taken for ours."""
-    if not pc.any(_may_hold_marks(texts)).as_py():
+    if not pc.any(marked).as_py():
         return texts
-    return pa.array([text and without_marks(text) for text in texts.to_pylist()], pa.string())
+    return rewritten(texts, (text and without_marks(text) for text in texts.to_pylist()))
 
 
-def _may_hold_marks(texts: Any) -> Any:
+def may_hold_marks(texts: Any) -> Any:
     return pc.match_substring_regex(texts, MARK_SIGN)
 
 

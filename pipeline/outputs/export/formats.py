@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from pipeline.core.text import defused
 from pipeline.outputs.export.rows import Rows
+from pipeline.outputs.export.texts import rewritten
 
 
 def write_csv(path: Path, rows: Rows) -> None:
@@ -29,7 +30,7 @@ def _defused(texts: Any) -> Any:
     starts = pc.unique(pc.utf8_slice_codeunits(texts, 0, 1)).to_pylist()
     if all(defused(f"{start}=") == f"{start}=" for start in starts if start):
         return texts
-    return pa.array([text and defused(text) for text in texts.to_pylist()], pa.string())
+    return rewritten(texts, (text and defused(text) for text in texts.to_pylist()))
 
 
 def write_jsonl(path: Path, rows: Rows) -> None:

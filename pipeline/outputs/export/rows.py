@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.core.errors import InputError
-from pipeline.outputs.export.cited import cited_answers, unmarked
+from pipeline.outputs.export.cited import cited_answers, may_hold_marks, unmarked
 from pipeline.outputs.export.columns import Layout
 from pipeline.outputs.views import add_views
 from pipeline.store.layout import Store
@@ -32,8 +32,6 @@ class Rows:
         self._store, self._snapshot = store, Snapshot(store, [summary.run_id])
         self._connection = connection = self._snapshot.connection
         self._tables = ["answers", "chunks", "supports", *(["findings"] if summary.info.settings.extract else [])]
-        # Each query runs on the thread that asks, which also keeps an answer's sources in their order.
-        connection.execute("SET threads = 1")
         add_views(connection, "items finding_cells reviews" if "findings" in self._tables else "items")
         self._layout = Layout(connection, summary)
         self._condition = ""
@@ -72,6 +70,8 @@ class Rows:
         keys = (f"{value} AS {name}" for name, value in zip(_KEYS, self._layout.order, strict=True))
         query = f"""SELECT {", ".join(f"{value} AS v{number}" for number, value in enumerate(values))},
             {", ".join(keys)}, a.answer_id {self._layout.source} WHERE true {self._condition}"""
+        # Each query runs on the thread that asks, which also keeps an answer's sources in their order.
+        self._connection.execute("SET threads = 1")
         shards = self._shards(query, len(values))
         for table in shards if self._in_order() else self._regrouped(shards):
             yield table.select(range(len(values)))
@@ -100,11 +100,12 @@ class Rows:
             self._snapshot.show(cursor, files, temporary=True)
             table = _sorted(cursor.sql(query).to_arrow_table(), _KEYS)
             values = table.columns[:width]
+            marked = may_hold_marks(values[[column.kind for column in self.columns].index("answer")])
             for number, column in enumerate(self.columns):
                 if column.kind == "cited_answer":
-                    values[number] = cited_answers(cursor, table["answer_id"], values[number])
+                    values[number] = cited_answers(cursor, table["answer_id"], values[number], marked)
                 elif column.kind in ("answer", "quote"):
-                    values[number] = unmarked(values[number])
+                    values[number] = unmarked(values[number], marked)
         return pa.table([*values, *table.select(_KEYS).columns], [*table.column_names[:width], *_KEYS])
 
     def _in_order(self) -> bool:
