@@ -153,7 +153,7 @@ class Plan:
 
     def _files(self, job: Job) -> list[str]:
         """The files that hold the job's questions, relative to the store so that both can be moved together."""
-        lists = [source.list for source in (job, *job.sections) if source.list]
+        lists = [name for name in (job.list, *(section.list for section in job.sections)) if name]
         own = [job.file] if isinstance(job, LoadedJob) and job.file else []
         return [_relative(name, self._ledger.store.path) for name in lists or own]
 

@@ -29,7 +29,7 @@ _CITATIONS = "SELECT answer_id, start_char, end_char, '', placement, [chunk_inde
 
 
 def cited_answers(cursor: DuckDBPyConnection, answer_ids: Any, answers: Any, marked: Any) -> Any:
-    """Takes and returns Arrow columns. `cursor` sees the tables of their shard, and `marked` is from `may_hold_marks`."""
+    """Takes and returns Arrow columns. `cursor` sees their shard's tables, and `marked` is from `may_hold_marks`."""
     texts = dict(zip(answer_ids.to_pylist(), answers.to_pylist(), strict=True))
     intricate = set(answer_ids.filter(marked).to_pylist())
     columns = (column.to_pylist() for column in cursor.sql(_SUPPORTS).to_arrow_table().columns)

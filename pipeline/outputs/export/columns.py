@@ -21,7 +21,8 @@ LEFT JOIN (
         list({{number: chunk_index + 1, domain: domain, title: title, url: coalesce(url, uri), cited: cited}}) AS sources
     FROM chunks GROUP BY answer_id
 ) c USING (answer_id)"""
-_BEST_CANDIDATES = "SELECT answers.* REPLACE (items.cost_usd AS cost_usd) FROM answers JOIN items USING (answer_id)"
+_BEST = "SELECT answers.* REPLACE (items.cost_usd AS cost_usd) FROM answers JOIN items USING (answer_id)"
+_TYPES = {"integer": "BIGINT", "number": "DOUBLE", "boolean": "BOOLEAN"}
 _FINDINGS = """
 LEFT JOIN (
     SELECT answer_id, map(list(name), list(cell)) AS found FROM finding_cells cell GROUP BY answer_id
@@ -31,13 +32,16 @@ _SOURCE_LINE = r"""'[' || s.number || '] ' || concat_ws(' | ',
     CASE WHEN s.title IS DISTINCT FROM s.domain THEN nullif(trim(regexp_replace(s.title, '\s+', ' ', 'g')), '') END,
     nullif(s.domain, ''), nullif(s.url, '')) || if(s.cited, '', ' (not cited)')"""
 ISO_DATE = r"\d{4}-\d\d-\d\d(T\d\d:\d\d:\d\d(\.\d+)?)?"
-# A whole number that a double cannot hold is an id of some kind, so it counts as text.
+# For each of the list's columns: the types of its filled cells, and whether most of them are dates. A whole number
+# that a double cannot hold is an id of some kind, so it counts as text.
 _SURVEY = f"""
 SELECT key,
     list(DISTINCT CASE WHEN type NOT LIKE '%INT' THEN type
-        WHEN abs(TRY_CAST(value AS HUGEINT)) <= 2::HUGEINT << 52 THEN 'BIGINT' ELSE 'VARCHAR' END) FILTER (type != 'NULL'),
-    avg(regexp_full_match(value::VARCHAR, '"{ISO_DATE}"')::INTEGER) FILTER (value::VARCHAR NOT IN ('null', '""')) > 0.5
-FROM answers, json_each(cells) WHERE listed GROUP BY key ORDER BY min((list_row, id))"""
+        WHEN abs(TRY_CAST(value AS HUGEINT)) <= 2::HUGEINT << 52 THEN 'BIGINT' ELSE 'VARCHAR' END) FILTER (filled),
+    avg(regexp_full_match(value::VARCHAR, '"{ISO_DATE}"')::INTEGER) FILTER (filled) > 0.5
+FROM (SELECT list_row, each.*, value::VARCHAR NOT IN ('null', '""') AS filled
+    FROM answers, json_each(cells) AS each WHERE listed)
+GROUP BY key ORDER BY min((list_row, id))"""
 
 Kind = Literal["plain", "cell", "answer", "cited_answer", "sources", "quote"]
 
@@ -65,7 +69,7 @@ class Layout:
         self.columns = list(self._cells())
         pointers = ", ".join(literal("/" + each.name.replace("~", "~0").replace("/", "~1")) for each in self.columns)
         several = self._all("SELECT 1 FROM answers WHERE candidate_index > 0 LIMIT 1")
-        best = _BEST_CANDIDATES if several else "FROM answers WHERE listed"
+        best = _BEST if several else "FROM answers WHERE listed"
         self.source = _SOURCE.format(pointers=f"[{pointers}]", best=best) + (_FINDINGS if wanted else "")
 
         found = self._all("SELECT provider, model FROM answers WHERE listed GROUP BY ALL ORDER BY min(position)")
@@ -98,7 +102,7 @@ class Layout:
             types = set(found or ["VARCHAR"])
             shared = "DOUBLE" if types == {"BIGINT", "DOUBLE"} else types.pop() if len(types) == 1 else "VARCHAR"
             text = f"a.own[{number}]"
-            typed = f"{text}::{shared}" if shared in ("BIGINT", "DOUBLE", "BOOLEAN") else text
+            typed = f"nullif({text}, '')::{shared}" if shared in ("BIGINT", "DOUBLE", "BOOLEAN") else text
             yield Column(name, typed, text, "cell", dates=bool(dates) and fold(name) != "id")
 
     def _asked(self, model: str, models: int) -> list[Column]:
@@ -127,8 +131,8 @@ class Layout:
         text = typed = f"{cell}.value"
         if wanted.type == "list":
             typed = f"nullif({cell}.members, [])"
-        elif wanted.type in ("integer", "number", "boolean"):
-            typed = f"TRY_CAST({text} AS {dict(integer='BIGINT', number='DOUBLE', boolean='BOOLEAN')[wanted.type]})"
+        elif wanted.type in _TYPES:
+            typed = f"TRY_CAST({text} AS {_TYPES[wanted.type]})"
         elif wanted.type == "date":
             # An answer may give only a year or a month. No day is made up for it, so such a column stays text.
             partial = self._all(f"SELECT 1 FROM findings WHERE name = {literal(name)} AND len(value) < 10 LIMIT 1")

@@ -60,7 +60,8 @@ class Rows:
         except duckdb.Error as error:
             raise InputError(
                 f"--where is wrong: {error}\nIt may name the export's columns and those of the answers table. "
-                "Put a name that has spaces in \"double quotes\", and text in 'single quotes'."
+                "Put a name that has spaces in \"double quotes\", and text in 'single quotes'. "
+                "The cells of a CSV list are text, so compare them as in size::DOUBLE > 2."
             ) from error
         self._condition = "AND a.position IN (FROM chosen)"
         self.size = self.count("candidate_index = 0")
@@ -118,7 +119,7 @@ class Rows:
         return all(last <= first for (_, last), (first, _) in pairwise(spans))
 
     def _regrouped(self, shards: Iterable[Any]) -> Iterator[Any]:
-        """Sorts through a scratch file: each shard is cut into pieces by ranges of rows, which are read back in turn."""
+        """Sorts through a scratch file. Each shard is cut up by ranges of rows, and each range is read back whole."""
         rows = self._connection.execute(
             "SELECT count(DISTINCT list_row), count(*) FROM answers WHERE listed"
         ).fetchall()
