@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 from pipeline.grounding.notation import Notation, any_of, month_words
 
+_DIGIT = re.compile(r"\d")
+# With the words that join it to a number, as in "de septiembre de".
+_LONGEST_NAME = 24
+
 
 class Dated(NamedTuple):
     """A date in a text. A part is None where the text leaves it out, or leaves it in doubt as `03/04/2026` does."""
@@ -50,8 +54,10 @@ def _forms(language: str) -> list[re.Pattern[str]]:
 def find_dates(text: str, notation: Notation) -> Iterator[Dated]:
     """The text must have single spaces. A year by itself is a number, and is not found here."""
     months = month_words(notation.language)
-    for form in _forms(notation.language):
-        for found in form.finditer(text):
+    # Every date has a digit, and trying the names of months at each place in a text is slow.
+    digits = [found.start() for found in _DIGIT.finditer(text)]
+    for form in _forms(notation.language) if digits else ():
+        for found in form.finditer(text, max(0, digits[0] - _LONGEST_NAME), digits[-1] + _LONGEST_NAME):
             parts = found.groupdict()
             year, month, day, one, other = (
                 int(parts.get(key) or 0) for key in ("year", "month", "day", "one", "other")
