@@ -12,6 +12,7 @@ import sys
 import tomllib
 from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ import msgspec
 
 from benchmarks.timing import report
 from pipeline.core.settings import Wanted
+from pipeline.grounding.figures import digits_of
 from pipeline.grounding.passage import Passage
 from pipeline.providers import provider
 from pipeline.readings.extract import prompt_for, task_for
@@ -55,24 +57,39 @@ def capture(folder: Path) -> None:
 
 def score(folder: Path) -> None:
     counts: Counter[tuple[str, str, str]] = Counter()
-    odd = []
+    odd, misses, loose = [], 0, []
     for case in cases():
         kept = task_for(case.wanted).accept((folder / f"{case.name}.reply.json").read_text("utf-8"))
         basis = msgspec.json.decode((folder / "bases" / case.name).read_bytes(), type=Basis)
         for finding in Checker(case.wanted).findings(kept, basis):
             wanted, right = case.wanted[finding.name], case.right[finding.name]
             is_right = finding.value in (right.split("|") if isinstance(right, str) else right or [None])
-            kind = "yes, no or choice" if wanted.type == "boolean" or wanted.choices else wanted.type
+            kind = "yes, no or choice" if wanted.type == "boolean" or wanted.choices else "text, figure or date"
+            claim, power = Passage(finding.quote or "", basis.notation), unit_power(finding.name, wanted)
             evidence = finding.evidence
-            if evidence == "unsourced" and finding.value and finding.quote:
-                claim = Passage(finding.quote, basis.notation)
-                if stands(finding.value, wanted, claim, unit_power(finding.name, wanted)):
-                    evidence = "unsourced, but in its claim"
+            if finding.value and stands(finding.value, wanted, claim, power):
+                evidence += ", but in its claim" * (evidence != "quoted")
+                near = _near_misses(finding.value, wanted)
+                misses += len(near)
+                loose += [(case.name, finding.name, each) for each in near if stands(each, wanted, claim, power)]
             counts[kind, "right" if is_right else "wrong", evidence] += 1
             if not is_right or finding.review == "not_quoted" or evidence == "unsourced":
                 odd.append((case.name, finding.name, finding.value, is_right, evidence))
     report("Values", ["Type", "Value", "Evidence", "Count"], [(*key, n) for key, n in sorted(counts.items())])
     report("Wrong, or not in its claim", ["Answer", "Name", "Value", "Right", "Evidence"], odd)
+    report(f"Of {misses} near misses, those that stand in the claim", ["Answer", "Name", "Value"], loose)
+
+
+def _near_misses(value: str, wanted: Wanted) -> set[str]:
+    """Wrong values that a loose match would find. A good reader gives too few of its own to show that none is."""
+    if wanted.type == "date":
+        return {value[:-1] + digit for digit in "0123456789"} - {value}
+    near = {value[1:].strip(), value[:-1].strip()}
+    if wanted.type in ("integer", "number"):
+        number = Decimal(value)
+        parts = [Decimal(each) for each in near if each.strip("-.")]
+        near = set(map(digits_of, [*parts, -number, number + 1, number * 1000, number / 1000]))
+    return near - {value, ""}
 
 
 if __name__ == "__main__":

@@ -152,6 +152,12 @@ def test_killed_again_and_again_only_readings_in_flight_are_asked_twice(tmp_path
     ]
 
 
+def test_names_and_choices_may_be_in_any_script(world):
+    table = {"مدیر\u200cعامل": "The chief executive", 'Who\'s "it"?': {"choices": ["not\xa0listed", "上市"]}}
+    result = world.run(1, extract=table)
+    assert (result.exit_code, world.sql("SELECT name FROM findings")) == (0, [(name,) for name in table])
+
+
 @pytest.mark.parametrize(
     ("table", "words"),
     [
@@ -161,6 +167,7 @@ def test_killed_again_and_again_only_readings_in_flight_are_asked_twice(tmp_path
         ('a = { choices = ["x, y"] }', ["'a'", "one choice"]),
         ('a = { choices = ["x", "X"] }', ["'x' and 'X'", "Remove one"]),
         ('a = { type = "integer", choices = ["1", "2"] }', ["'a'", "cannot go with"]),
+        ('a = { choices = ["x", "y\\nz"] }', ["'a'", "line break"]),
         ('a = "integer"', ["'a'", 'a = { type = "integer" }']),
         ("a = 3", ["line 3", "extract.a", "Write it as"]),
         ('"" = "x"', ["a column's heading"]),

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job, Wanted
-from pipeline.core.text import one_line
+from pipeline.core.text import one_line, printable
 
 # Each answer has to cover every name, and providers refuse a schema that is too large.
 MOST_NAMES = 50
@@ -39,7 +39,7 @@ def _problems(job: Job) -> Iterator[tuple[str, str]]:
 
 
 def _problems_of(name: str, wanted: Wanted) -> Iterator[str]:
-    if not (re.search(r"[^\W_]", name) and name.isprintable() and name == name.strip() and len(name) <= LONGEST_NAME):
+    if not (re.search(r"[^\W_]", name) and _is_line(name) and name == name.strip() and len(name) <= LONGEST_NAME):
         yield f'a name is a column\'s heading, of 1 to {LONGEST_NAME} characters. Write it as ceo = "What to find".'
     if name.casefold() == "needs_review":
         yield "the export has a column of that name. Rename it."
@@ -52,11 +52,16 @@ def _problems_of(name: str, wanted: Wanted) -> Iterator[str]:
         yield 'it has one choice. Write each apart, as in choices = ["private", "listed"], or use type = "boolean".'
     if twins := _twins(wanted.choices):
         yield f"the choices {twins} differ only in case or spacing. Remove one."
-    if any(not choice.strip() or not choice.isprintable() for choice in wanted.choices):
+    if not all(map(_is_line, wanted.choices)):
         yield "a choice is blank or has a line break. Write each as a few words."
     # Read as a description, this would give a text column where the user expects numbers or dates.
     if wanted.type == "text" and about in ("integer", "number", "boolean", "date", "list") and about != name:
         yield f'"{about}" stands where its description should. Write it as {name} = {{ type = "{about}" }}.'
+
+
+def _is_line(text: str) -> bool:
+    """`str.isprintable` would also refuse no-break spaces, and the joiners that Persian words and emoji contain."""
+    return bool(text.strip()) and text.splitlines() == [printable(text)]
 
 
 def _twins(texts: Iterable[str]) -> str | None:
