@@ -118,7 +118,8 @@ class Checker:
         wanted = self._wanted[name]
         best: dict[str, _Backed] = {}
         for said in reply:
-            named = [basis.claims[n - 1] for n in said.claims or () if type(n) is int and 0 < n <= len(basis.claims)]
+            ids = [n for n in said.claims or () if type(n) is int and 0 < n <= len(basis.claims)]
+            named: list[Offered | None] = [basis.claims[n - 1] for n in ids]
             for given in said.value if wanted.type == "list" and isinstance(said.value, list) else [said.value]:
                 if (value := canonical(given, wanted, basis.notation)) is None:
                     continue
