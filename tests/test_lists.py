@@ -333,6 +333,8 @@ def test_a_template_with_a_hole_is_counted_and_not_asked(read):
     assert "left out 2 rows with an empty 'firm' or 'year' (the first is line 3)" in next(rows.notes())
     with pytest.raises(InputError, match="column 'year' is empty in every row"):
         list(read("a.csv", "firm,year\n3M,\n", template="{firm} in {year}?"))
+    with pytest.raises(InputError, match="has no questions"):
+        list(read("a.csv", "", template="{firm} in {year}?"))
 
 
 @pytest.mark.parametrize("options", [{"column": "column 2"}, {"column": "Which river?"}, {"template": "{column 2}"}])

@@ -14,6 +14,7 @@ from pipeline.jobs.period import new_run
 from pipeline.jobs.plan import Plan
 from pipeline.store.layout import Store
 from pipeline.store.ledger import Ledger
+from tests.support import citewell
 
 
 def job_file(folder, text, name="job.toml"):
@@ -139,6 +140,14 @@ def test_a_recurring_job_needs_a_store_outside_its_folder(tmp_path, monkeypatch,
     assert load_job(path, store="s").store == str(tmp_path / "s")
     monkeypatch.setenv("CITEWELL_STORE", "s")
     assert load_job(path).run == "job"
+
+
+def test_run_from_another_folder_exits_2_and_the_line_that_it_gives_is_the_cure(world):
+    path = job_file(world.folder / "jobs", f'questions = ["Q?"]\ndaily = true\nbase_url = "{world.url}"')
+    refused = citewell("run", path, cwd=world.folder)
+    assert (refused.returncode, world.requests, (world.folder / "data").exists()) == (2, [], False)
+    path.write_text(refused.stderr.partition("top of the file: ")[2] + path.read_text())
+    assert load_job(path).store == str(path.parent / "data" / "store")
 
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])

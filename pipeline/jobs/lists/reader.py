@@ -138,6 +138,8 @@ class QuestionList:
         longest = survey(text, self.name)
         opening = text.read(limits.MAX_QUESTION)
         text.seek(0)
+        if not opening:
+            raise self._empty()
         suffix = self._source.suffix.lower()
         if suffix in (".json", ".jsonl", ".ndjson") or OPENING.match(opening):
             return read_json(text, self._request)
