@@ -18,7 +18,8 @@ _SOURCE = """
 FROM (SELECT *, json_extract_string(cells, {pointers}::VARCHAR[]) AS own FROM ({best})) a
 LEFT JOIN (
     SELECT answer_id, list(domain) FILTER (domain != '') AS domains,
-        list({{number: chunk_index + 1, domain: domain, title: title, url: coalesce(url, uri), cited: cited}}) AS sources
+        list({{number: chunk_index + 1, domain: domain, title: title, url: coalesce(url, uri), cited: cited}})
+            AS sources
     FROM chunks GROUP BY answer_id
 ) c USING (answer_id)"""
 _BEST = "SELECT answers.* REPLACE (items.cost_usd AS cost_usd) FROM answers JOIN items USING (answer_id)"

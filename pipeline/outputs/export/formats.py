@@ -1,5 +1,6 @@
 """Writes the export as CSV, JSON Lines or Parquet."""
 
+from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from pipeline.core.text import defused
 from pipeline.outputs.export.rows import Rows
 from pipeline.outputs.export.texts import rewritten
 
+# Text is encoded a few rows at a time, because small buffers are used again and large ones come fresh from the system.
+_BATCH = 50
+
 
 def write_csv(path: Path, rows: Rows) -> None:
     names = [defused(column.name) for column in rows.columns]
@@ -21,7 +25,7 @@ def write_csv(path: Path, rows: Rows) -> None:
         # Excel reads UTF-8 only after a byte order mark.
         file.write(b"\xef\xbb\xbf")
         for number, table in enumerate(rows.tables([column.text for column in rows.columns])):
-            options = pyarrow.csv.WriteOptions(include_header=number == 0)
+            options = pyarrow.csv.WriteOptions(include_header=number == 0, batch_size=_BATCH)
             pyarrow.csv.write_csv(pa.table(list(map(_defused, table.columns)), names), file, options)
 
 
@@ -41,15 +45,18 @@ def write_jsonl(path: Path, rows: Rows) -> None:
     values = [special.get(column.kind, "{}").format(column.typed) for column in rows.columns]
     with path.open("wb") as file:
         for table in rows.tables([*values, "a.cells"]):
-            columns = (
-                map(msgspec.Raw, each.to_pylist()) if each.type == pa.binary() else each.to_pylist()
-                for each in table.columns
-            )
-            lines = (
-                dict(zip(names, row, strict=True)) | msgspec.json.decode(cells)
-                for *row, cells in zip(*columns, strict=True)
-            )
-            file.write(encoder.encode_lines(lines))
+            for batch in table.to_batches(_BATCH):
+                lines = (
+                    dict(zip(names, row, strict=True), **msgspec.json.decode(cells))
+                    for *row, cells in zip(*map(_encodable, batch.columns), strict=True)
+                )
+                file.write(encoder.encode_lines(lines))
+
+
+def _encodable(column: Any) -> Iterable[Any]:
+    """A binary column is JSON already."""
+    values: list[Any] = column.to_pylist()
+    return map(msgspec.Raw, values) if column.type == pa.binary() else values
 
 
 def write_parquet(path: Path, rows: Rows) -> None:
@@ -58,7 +65,7 @@ def write_parquet(path: Path, rows: Rows) -> None:
     first = next(tables)
     with (
         pa.OSFile(str(path), "wb") as file,
-        pq.ParquetWriter(file, first.schema, use_dictionary=False) as writer,
+        pq.ParquetWriter(file, first.schema, use_dictionary=False, write_statistics=False) as writer,
     ):
         for table in chain([first], tables):
             writer.write_table(table)
