@@ -76,6 +76,12 @@ def test_respellings_are_no_change_but_a_figure_is_never_hidden_and_missing_valu
     assert ["Ann Lee", 12400, "$2.5 billion", ["ferries", "cables"]] in before[3:]
 
 
+def test_a_long_list_is_compared_in_shares_with_the_same_result(two_months, monkeypatch):
+    whole = changes(two_months)
+    monkeypatch.setattr("pipeline.outputs.diff._ROWS_AT_A_TIME", 8)
+    assert changes(two_months) == whole
+
+
 def test_the_command_prints_old_and_new_values_with_the_quote_and_the_source(two_months):
     printed = citewell("diff", "firms", "--store", two_months.store).stdout
     assert printed.startswith("firms-2026-05-01 -> firms-2026-06-01: 2 questions compared\n3 changed, 1 newly found")

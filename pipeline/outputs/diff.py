@@ -12,8 +12,10 @@ from pipeline.store.query import open_tables
 
 _HEADINGS = {"changed": "Changed", "found": "Newly found", "missing": "No longer found"}
 _DOUBTS = {"conflict": "in conflict", "unsourced": "unsourced", "not_quoted": "not in its quote"}
+_ROWS_AT_A_TIME = 150_000
+# Each share reads all the files again.
+_MOST_SHARES = 16
 _CHANGES = """
-    CREATE TABLE changes AS
     WITH differing AS MATERIALIZED (FROM finding_changes),
     links AS (
         SELECT answer_id, name, list(coalesce(url, uri) ORDER BY chunk_index) FILTER (coalesce(url, uri) != '') AS links
@@ -22,9 +24,8 @@ _CHANGES = """
         GROUP BY ALL
     )
     SELECT change, list_row, question_id, question, model, name, previous_value, value, review, quote, domains,
-        coalesce(links, []) AS links, answer_id
-    FROM differing LEFT JOIN links USING (answer_id, name)
-    ORDER BY change, list_row, answer_id, finding_index"""
+        coalesce(links, []) AS links, answer_id, finding_index
+    FROM differing LEFT JOIN links USING (answer_id, name)"""
 _QUESTIONS = """
     SELECT count(*) FILTER (runs = 2), count(*) FILTER (runs = 1)
     FROM (SELECT count(DISTINCT run_id) AS runs FROM findings WHERE run_id IN (?, ?) GROUP BY question_id)"""
@@ -67,7 +68,7 @@ class Diff:
         tables.execute(
             "CREATE TABLE finding_runs AS SELECT ? AS run_id, ? AS previous_run_id", [run_id, previous_run_id]
         )
-        tables.execute(_CHANGES)
+        self._compare()
         self.counts: dict[str, int] = dict.fromkeys(_HEADINGS, 0)
         """How many there are of each kind of change."""
         self.counts.update(tables.sql("SELECT change, count(*) FROM changes GROUP BY ALL").fetchall())
@@ -82,12 +83,27 @@ class Diff:
         models = tables.execute("SELECT DISTINCT model FROM answers WHERE run_id = ? AND listed", [run_id])
         self._several_models = len(models.fetchall()) > 1
 
+    def _compare(self) -> None:
+        """Fills the table `changes`. Long lists are compared a share of their questions at a time, to save memory."""
+        tables = self._tables
+        [(rows,)] = tables.sql("SELECT count(*) FROM findings").fetchall()
+        shares = min(1 + rows // _ROWS_AT_A_TIME, _MOST_SHARES)
+        for share in range(shares):
+            # A temporary view hides the table of its name.
+            tables.execute(
+                f"CREATE TEMP VIEW findings AS FROM memory.findings WHERE hash(question_id) % {shares} = {share}"
+            )
+            tables.execute(("INSERT INTO changes" if share else "CREATE TABLE changes AS") + _CHANGES)
+            tables.execute("DROP VIEW temp.findings")
+
     def __len__(self) -> int:
         return sum(self.counts.values())
 
     def __iter__(self) -> Iterator[Change]:
         with self._tables.cursor() as cursor:
-            cursor.execute("FROM changes")
+            cursor.execute(
+                "SELECT * EXCLUDE (finding_index) FROM changes ORDER BY change, list_row, answer_id, finding_index"
+            )
             while rows := cursor.fetchmany(500):
                 for change in map(Change._make, rows):
                     yield change._replace(quote=change.quote and uncited(change.quote))
