@@ -1,7 +1,6 @@
 """The project's shape, and its docs against its code."""
 
 import ast
-import os
 import re
 import shutil
 import subprocess
@@ -15,7 +14,7 @@ from pipeline.core.settings import Job
 from pipeline.jobs.job import load_job
 from pipeline.providers import faults
 from pipeline.store.tables import TABLES
-from tests.manual import ROOT, blocks, install_command, page
+from tests.manual import ROOT, blocks, follow, install_command, page
 from tests.support import serving
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -84,13 +83,14 @@ def home(tmp_path):
         yield tmp_path, simulator.url
 
 
-def test_the_readmes_commands_and_the_api_example(home):
+def test_the_readmes_commands(tmp_path):
+    printed = follow(PAGES[0].read_text("utf-8").partition("## Use it")[2], tmp_path)
+    assert all((tmp_path / name).exists() for name in ("news/pages/index.html", "firms.xlsx", "report.html"))
+    assert all(words in printed for words in ("Sources", "sourced", "share"))
+
+
+def test_the_manuals_program(home):
     folder, url = home
-    environment = os.environ | {"PATH": f"{folder}/.local/bin:/usr/bin:/bin"}
-    script = blocks(PAGES[0].read_text("utf-8"), "sh")[1]
-    subprocess.run(["sh", "-ec", script], cwd=folder / "citewell", env=environment, check=True, timeout=120)
-    assert (folder / "citewell/answers.xlsx").exists()
-    assert (folder / "citewell/data/digest/index.html").exists()
     program = blocks(page("python.md"), "python")[1].replace("budget=5", f"base_url={url!r}")
     assert ".example" in subprocess.check_output([sys.executable, "-c", program], cwd=folder / "citewell", text=True)
 
