@@ -12,7 +12,7 @@ from pipeline.store.query import open_tables
 
 _HEADINGS = {"changed": "Changed", "found": "Newly found", "missing": "No longer found"}
 _DOUBTS = {"conflict": "in conflict", "unsourced": "unsourced", "not_quoted": "not in its quote"}
-_ROWS_AT_A_TIME = 150_000
+_ROWS_AT_A_TIME = 250_000
 # Each share reads all the files again.
 _MOST_SHARES = 16
 _CHANGES = """
@@ -31,10 +31,10 @@ _QUESTIONS = """
     FROM (SELECT count(DISTINCT run_id) AS runs FROM findings WHERE run_id IN (?, ?) GROUP BY question_id)"""
 
 _RESPELLED = """
-    SELECT count(*) FROM findings AS new
-    SEMI JOIN (FROM findings WHERE run_id = $2) AS old
+    SELECT count(*) FROM findings AS old
+    SEMI JOIN (FROM findings WHERE run_id = $1 AND same_as IS NOT NULL) AS new
         ON old.question_id = new.question_id AND old.name = new.name AND old.value = new.same_as
-    WHERE new.run_id = $1"""
+    WHERE old.run_id = $2"""
 
 
 class Change(NamedTuple):
