@@ -142,6 +142,7 @@ def test_a_workbook_has_real_numbers_and_dates_links_and_tinted_doubts(firms):
     tinted = [[name for name, cell in row.items() if cell.fill.fill_type] for row in (acme, orb)]
     assert tinted == [[], ["staff", "listed_on", "public", "brands"]]
     assert acme["staff_sources"].hyperlink.target == "https://s2.example/"
+    assert acme["staff_sources"].value == "[2] s2.example | https://s2.example/"
     first_source = book["Sources"][book["Sources"][orb["sources"].hyperlink.location.split("!")[1]].row]
     assert [cell.value for cell in first_source[:3]] == [3, "About Orb?", 1]
     assert first_source[-1].hyperlink.target == "https://s1.example/"

@@ -1,6 +1,5 @@
 """Writes the export as CSV, JSON Lines or Parquet."""
 
-from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,11 +11,8 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from pipeline.core.text import defused
-from pipeline.outputs.export.rows import Rows
+from pipeline.outputs.export.rows import BATCH, Rows
 from pipeline.outputs.export.texts import rewritten
-
-# Text is encoded a few rows at a time, because small buffers are used again and large ones come fresh from the system.
-_BATCH = 50
 
 
 def write_csv(path: Path, rows: Rows) -> None:
@@ -25,7 +21,7 @@ def write_csv(path: Path, rows: Rows) -> None:
         # Excel reads UTF-8 only after a byte order mark.
         file.write(b"\xef\xbb\xbf")
         for number, table in enumerate(rows.tables([column.text for column in rows.columns])):
-            options = pyarrow.csv.WriteOptions(include_header=number == 0, batch_size=_BATCH)
+            options = pyarrow.csv.WriteOptions(include_header=number == 0, batch_size=BATCH)
             pyarrow.csv.write_csv(pa.table(list(map(_defused, table.columns)), names), file, options)
 
 
@@ -43,20 +39,13 @@ def write_jsonl(path: Path, rows: Rows) -> None:
     # DuckDB encodes the sources, which is much quicker than making Python objects of them.
     special = {"cell": "NULL", "sources": "encode(to_json({})::VARCHAR)"}
     values = [special.get(column.kind, "{}").format(column.typed) for column in rows.columns]
-    with path.open("wb") as file:
-        for table in rows.tables([*values, "a.cells"]):
-            for batch in table.to_batches(_BATCH):
-                lines = (
-                    dict(zip(names, row, strict=True), **msgspec.json.decode(cells))
-                    for *row, cells in zip(*map(_encodable, batch.columns), strict=True)
-                )
-                file.write(encoder.encode_lines(lines))
-
-
-def _encodable(column: Any) -> Iterable[Any]:
-    """A binary column is JSON already."""
-    values: list[Any] = column.to_pylist()
-    return map(msgspec.Raw, values) if column.type == pa.binary() else values
+    encoded = [column.name for column in rows.columns if column.kind == "sources"]
+    with path.open("wb", buffering=1 << 18) as file:
+        for *row, cells in rows.tuples([*values, "a.cells"]):
+            line = dict(zip(names, row, strict=True), **msgspec.json.decode(cells))
+            for name in encoded:
+                line[name] = msgspec.Raw(line[name])
+            file.write(encoder.encode_lines([line]))
 
 
 def write_parquet(path: Path, rows: Rows) -> None:

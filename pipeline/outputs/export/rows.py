@@ -21,6 +21,8 @@ from pipeline.store.query import Snapshot
 from pipeline.store.summary import Summary
 from pipeline.store.tables import SHARD_SIZE, TABLES
 
+# Rows are converted a few at a time, because small buffers are used again and large ones come fresh from the system.
+BATCH = 50
 _WORKERS = 2
 _KEYS = ["list_row", "question_id", "place", "repeat"]
 
@@ -76,6 +78,12 @@ class Rows:
         shards = self._shards(query, len(values))
         for table in shards if self._in_order() else self._regrouped(shards):
             yield table.select(range(len(values)))
+
+    def tuples(self, values: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+        """The rows of `tables` as Python values."""
+        for table in self.tables(values):
+            for batch in table.to_batches(BATCH):
+                yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
     def _shards(self, query: str, width: int) -> Iterator[Any]:
         """DuckDB works on the next shards while the caller writes this one."""

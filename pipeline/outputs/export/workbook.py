@@ -52,18 +52,16 @@ def write_xlsx(path: Path, rows: Rows) -> None:
     all_sources = max(number for number, column in enumerate(columns) if column.kind == "sources")
     width = len(columns)
     values = [getattr(column, part) for part in ("text", "typed", "doubt") for column in columns]
-    for table in rows.tables([*values, "a.cells", "a.question"]):
-        for *row, cells, question in zip(*(column.to_pylist() for column in table.columns), strict=True):
-            own = msgspec.json.decode(cells)
-            line = [_cell(column, own, *row[number::width]) for number, column in enumerate(columns)]
-            found = row[width + all_sources]
-            if sources and found:
-                line[all_sources] = Cell(row[all_sources], f"internal:Sources!A{sources.row + 2}")
-            answers.add(line)
-            for each in found if sources else ():
-                facts = (answers.row + 1, question, *(each[name] for name in ("number", "domain", "title", "cited")))
-                assert sources
+    for *row, cells, question in rows.tuples([*values, "a.cells", "a.question"]):
+        own = msgspec.json.decode(cells)
+        line = [_cell(column, own, *row[number::width]) for number, column in enumerate(columns)]
+        if sources and (found := row[width + all_sources]):
+            # Excel counts rows from 1, so the row that is written next has the number `row + 2`.
+            line[all_sources] = Cell(row[all_sources], f"internal:Sources!A{sources.row + 2}")
+            for each in found:
+                facts = (answers.row + 2, question, *(each[name] for name in ("number", "domain", "title", "cited")))
                 sources.add([*map(Cell, facts), Cell(each["url"], web_address(each["url"]))])
+        answers.add(line)
     if answers.unlinked:
         log.warning("Excel holds %s links on a sheet, so later sources are plain text.", f"{EXCEL_LINKS:,}")
     try:
@@ -175,7 +173,9 @@ class _Sheets:
             # XlsxWriter would copy such text into the sheet as XML. Given in fragments, it is escaped.
             sheet.write_rich_string(self.row, column, text[0], text[1], text[2:], *([style] if style else []))
         elif cell.link and len(cell.link) <= EXCEL_ADDRESS and self._has_room_for_link():
-            sheet.write_url(self.row, column, cell.link, string=text)
+            # XlsxWriter keeps each link's text in memory until the end, so the long text is written over a short one.
+            sheet.write_url(self.row, column, cell.link, string="source")
+            sheet.write_string(self.row, column, text, self._book.workbook.get_default_url_format())
         else:
             sheet.write_string(self.row, column, text, style)
 
