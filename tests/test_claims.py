@@ -69,6 +69,11 @@ def test_a_span_settles_a_doubtful_end_and_cuts_no_sentence():
     assert texts(answer, [(0, 22), (38, 45), (0, 10)]) == ["Acme sells in the U.S.", "Zenith sells 4.5 tons."]
 
 
+def test_a_footer_of_sources_is_no_claim():
+    footer = "Sources: [1] [a.example](https://a.example/x), [2] [b.example](https://b.example/y)"
+    assert texts(f"Acme rose.\n\n{footer}") == ["Acme rose."]
+
+
 def test_a_bare_name_above_other_lines_is_a_heading():
     assert texts("Acme\n\nShares rose.\n\n- **Zenith**\n  - Shares fell.\n- No news") == [
         "Shares rose.",

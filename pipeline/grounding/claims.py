@@ -132,7 +132,8 @@ def split_claims(answer: str, spans: Iterable[tuple[int, int]]) -> list[Claim]:
             words = plain(sentence)
             if not _WORD.search(words):
                 continue
-            if words.endswith(":"):
+            # A list of sources leaves only its lead-in and its commas.
+            if words.rstrip(" ,;、").endswith(":"):
                 frames.append(_Frame(rank, sentence[:_MAX_LINE], True))
                 continue
             statement = plain(split_label(sentence)[1])

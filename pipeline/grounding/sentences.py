@@ -12,11 +12,13 @@ STOPS = f".!?{FIRM_STOPS}"
 CLOSERS = r"[*_\"'”’»」』)）]*"
 
 _STOP = re.compile(
+    # Testing the first character spares trying every branch at every place.
+    rf"(?=[{STOPS}`\[(“「«\"])(?:"
     rf"(?P<stop>(?<![.!?])[.!?]+{CLOSERS}(?=\s|$|[\[【\ue200])|[{FIRM_STOPS}]+{CLOSERS})(?:[ \t]*(?:{CITATION}))*"
     # Code, links, asides and quotations are matched only to step over them: a full stop inside them ends nothing.
     r"|`[^`\n]+`|\[[^\[\]\n]*\]|\([^()\n]*[^().!?\n]\)"
     r"|[“「«][^“”「」«»\n]*(?=[.!?。！？][”」»])|[“「«][^“”「」«»\n]*[”」»]"
-    r"|(?<![\w.,!?])\"[^\"\n]*?(?=[.!?]?\")"
+    r"|(?<![\w.,!?])\"[^\"\n]*?(?=[.!?]?\"))"
 )
 # A sentence never ends in one of these.
 _TITLE = re.compile(

@@ -40,12 +40,16 @@ def _judge(asked: dict[str, Any]) -> dict[str, Any]:
     return {"claims": verdicts}
 
 
+def _weight(claim: dict[str, Any]) -> int:
+    return int(claim.get("publishers", 0)) + _telling(claim).is_update
+
+
 def _rank(asked: dict[str, Any]) -> dict[str, Any]:
-    """The more publishers back a story, the more it matters."""
+    """The more publishers back a story, the more it matters. An update counts for one more."""
     groups: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
     for claim in asked["news"]:
         groups[_telling(claim).story].append(claim)
-    ranked = sorted(groups.values(), key=lambda claims: -sum(claim.get("publishers", 0) for claim in claims))
+    ranked = sorted(groups.values(), key=lambda claims: -sum(map(_weight, claims)))
     return {
         "stories": [
             {
