@@ -14,7 +14,7 @@ from pipeline.grounding.cutting import Cited, Span, sentences_in
 from pipeline.grounding.markup import CODE, without_marks
 from pipeline.grounding.sentences import CLOSERS, STOPS
 
-_TAG = r"(?:think|thinking|thought|reasoning)>"
+_TAG = r"(?i:think|thinking|thought|reasoning)>"
 _SEARCH_CALL = r"(?:print\()?(?:google_search|concise_search|browse|browsing|default_api)[.(]"
 _SIGNS = re.compile(
     rf"(?P<call>(?:```|<)(?i:tool_code)>?\s+{_SEARCH_CALL}(?s:.*?)(?:```|</tool_code>|\Z)"
@@ -23,13 +23,22 @@ _SIGNS = re.compile(
     rf"|{CODE}|(?P<open><{_TAG})|(?P<close></{_TAG})"
 )
 _CLOSE = re.compile(rf"(?:(?<![ `\"'(])|(?<=[{STOPS}] ))</{_TAG}|</{_TAG}(?=[ \t]*(?:\r?\n|\Z))")
+_ANY_TAG = re.compile(rf"</?{_TAG}")
+_CALL_WORD = re.compile("_(?i:code)")
 _ANY_CLOSE = re.compile(rf"</{_TAG}")
 _WORD_OF_SENTENCE = re.compile(r" [a-z(]|[,.;:)\"'`，。、]| ?(?:\.\.\.|…)| ?(?:标签|標籤|タグ|是|和|は|と)")
 _AFTER_SENTENCE = re.compile(rf"(?:[{STOPS}]{CLOSERS}\s*|[^:：\s][ \t\r]*\n\s*)\Z")
+# No sentence about the tag has it joined to a word and followed by a new sentence.
+_JOINED_CLOSE = re.compile(rf"(?<=[a-zA-Z0-9\])*])</{_TAG}(?=\s*\n\s*\S|[A-Z*#])")
 _THOUGHT = re.compile(r"\s*(?:thought|THOUGHT:?)\s")
 _PLANNING = re.compile(
     r"\bI(?: should| need| will| must| can now|'ll| am going| have (?:enough|all|found|gathered))\b|\bLet me (?!know)"
     r"|\b[Tt]he user(?:'s (?:question|request|query)|,| is ask| is look| want| ask| has ask)|\bThe search results\b"
+)
+_READY = re.compile(
+    r"(?:^|(?<=[.,] ))(?:Now )?I(?:(?: will|'ll| can) (?:now )?(?:write|answer|summari[sz]e|formulate|structure"
+    r"|construct|synthesi[sz]e|compile)\b| (?:now )?have (?:enough|sufficient|all the) (?:\w+ )?information)",
+    re.MULTILINE,
 )
 # Gemini joins the answer to its last thought with no space: "... and then answer.Acme opened a plant."
 _JOINT = re.compile(r"(?<=[a-z)\]\"'][.!?])(?=[A-Z][a-z]*[ ,]|[^\W\x00-\u024f]|\*\*\w|#+ |\* )")
@@ -44,12 +53,20 @@ _NARRATION = re.compile(
 )
 # A part this short can repeat by chance, as when a gateway keeps the pieces of a stream apart.
 _SHORTEST_COPY = 24
+# How far the marks in one copy can move the joint from the middle, in characters.
+_MOST_MARKS = 300
 _LONGEST_NARRATION = 400
+# Each tag or call may cost a pass over the text. A real reply has a few dozen at most.
+_MOST_SIGNS = 200
 
 
 def may_hold_reasoning(text: str) -> bool:
     """A check that is cheap enough for every answer. Few pass it."""
-    return "<" in text or ("_" in text and "(" in text) or text.lstrip()[:7] in ("thought", "THOUGHT")
+    return bool(
+        ("<" in text and _ANY_TAG.search(text))
+        or ("_" in text and _CALL_WORD.search(text))
+        or text.lstrip().startswith(("thought", "THOUGHT", "print("))
+    )
 
 
 def reasoning(text: str, cited: Cited) -> list[Span]:
@@ -57,19 +74,21 @@ def reasoning(text: str, cited: Cited) -> list[Span]:
     if not may_hold_reasoning(text) or _is_json(text):
         return []
     cuts: list[Span] = []
-    floor = at = 0
+    floor = at = signs = 0
     mentioned = False
     if (thought := _THOUGHT.match(text)) and _PLANNING.search(text, thought.end(), thought.end() + 300):
         floor = at = _thought_end(text, thought.end(), cited)
         cuts += [thought.span(), (thought.end(), floor)]
-    while sign := _SIGNS.search(text, at):
+    while signs < _MOST_SIGNS and (sign := _SIGNS.search(text, at)):
         start, at = sign.span()
         if not sign.lastgroup:
             continue
+        signs += 1
         if _skip_space(text, floor) >= start:
             start = floor
         found: list[Span] = []
-        if start == floor or _AFTER_SENTENCE.search(text, max(floor, start - 20), start):
+        apart = start == floor or _AFTER_SENTENCE.search(text, max(floor, start - 20), start)
+        if apart or _JOINED_CLOSE.match(text, start):
             if sign["call"]:
                 found = _call(text, start, at, cited)
             elif sign["open"]:
@@ -82,8 +101,6 @@ def reasoning(text: str, cited: Cited) -> list[Span]:
             floor = at = found[-1][1]
         elif sign["open"]:
             mentioned = True
-            if not _ANY_CLOSE.search(text, at):
-                break
     return cuts
 
 
@@ -125,7 +142,8 @@ def copies(parts: Sequence[str]) -> list[Span]:
 
 def _halves(text: str) -> list[str]:
     """The two halves of a text in which a gateway has joined a part to its copy; otherwise the text alone."""
-    again = text.find(text[:_SHORTEST_COPY], _SHORTEST_COPY)
+    middle = len(text) // 2
+    again = text.find(text[:_SHORTEST_COPY], max(middle - _MOST_MARKS, _SHORTEST_COPY), middle + _MOST_MARKS)
     if again > 0 and without_marks(text[:again]).strip() == without_marks(text[again:]).strip():
         return [text[:again], text[again:]]
     return [text]
@@ -149,16 +167,22 @@ def _call(text: str, start: int, end: int, cited: Cited) -> list[Span]:
 
 
 def _thought_end(text: str, start: int, cited: Cited) -> int:
-    """Nothing marks the end of a thought. It takes its first paragraph, and those after it that go on planning."""
+    """Nothing marks the end of a thought. It takes its first paragraph, and those after it that go on planning.
+
+    If the model later says that it is ready to write, all before that is thought too.
+    """
     call = text.find("tool_code", start)
     limit = len(text) if call < 0 else call
     if (citation := cited.first(start, limit)) is not None:
         limit = citation
     # Where no blank line sets the answer apart, a line is all that can be taken for a paragraph.
     unit = _PARAGRAPH if text.find("\n\n", _skip_space(text, start), len(text) if call < 0 else call) >= 0 else _LINE
+    ready = max((found.start() for found in _READY.finditer(text, start, limit)), default=start)
     end, announced = start, True
     for paragraph in unit.finditer(text, start, limit):
-        planning = _PLANNING.search(text, *paragraph.span())
+        if paragraph.end() <= ready:
+            continue
+        planning = _PLANNING.search(text, max(ready, paragraph.start()), paragraph.end())
         if not (planning or announced):
             break
         if joint := _JOINT.search(text, planning.end() if planning else paragraph.start(), paragraph.end() + 12):

@@ -17,10 +17,11 @@ from pipeline.grounding.sentences import CLOSERS, FIRM_STOPS, STOPS, sentences
 from pipeline.grounding.sources import REDIRECT_PATH, locate
 
 _TOKEN = re.compile(
-    # Code is matched only to step over it.
+    # The first test lets the search pass over ordinary letters quickly. Code is matched only to step over it.
+    r"(?=[`~\[<:【\ue200hcf]|(?<=\n\n))(?:"
     rf"{CODE}|\[(?P<label>(?:[^\[\]\n]|\[[^\[\]\n]*\]){{0,300}}+)\]\((?P<url>{ADDRESS})(?: \"[^\"\n]{{0,300}}\")?\)"
     rf"|(?P<numbers>{NUMBERS})|(?P<mark>{OWN_MARK})"
-    r"|<?(?P<bare>https?://(?:[!#-'*-;=?-Z^-~]|\([^()\s]*\))+(?<![.,;:!?*]))>?"
+    r"|<?(?P<bare>https?://(?:[!#-'*-;=?-Z^-~]|\([^()\s]*\))+(?<![.,;:!?*]))>?)"
 )
 _MARKER = re.compile(rf"{CITATION}|{LINK}")
 _BETWEEN = re.compile(r"[ \t,;，、()（）]{0,6}(?:and )?")
@@ -43,6 +44,7 @@ _GOES_ON = re.compile(r"[ *_]*(?:[,:'’–—-]|(?P<letter>\w))")
 _LEAD = re.compile(rf"(?:[\s,;:，、；|>)）\]•]|[{STOPS}](?!\w)|[{FIRM_STOPS}]|[*_\"”]+(?=[\s.,;:])|(?:[-+–—]|#+)\s)*")
 _ORDINAL = re.compile(r"\d{1,3}[.)]\s+")
 _WORD = re.compile(r"\w")
+_MOST_OVERLAP = 100
 
 
 class Note(NamedTuple):
@@ -83,8 +85,8 @@ def answer_in(
     if cuts or may_hold_reasoning(text):
         annotated = [
             (start, end)
-            for start, end in {note[1:] for note in notes}
-            if 0 <= start < end <= len(text) and (_MARKER.fullmatch(text, start, end) or _is_sentence(text, start, end))
+            for start, end in _credible(text, notes)
+            if _MARKER.fullmatch(text, start, end) or _is_sentence(text, start, end)
         ]
         cited = Cited(text, annotated)
         cuts = spared(text, [*cuts, *reasoning(text, cited)], cited)
@@ -115,9 +117,16 @@ def infer(answer: str, pages: Mapping[str, int], notes: Sequence[Note] = (), num
     for source, start, end in notes:
         if source not in marked and start < end:
             pointed.setdefault((start, end), []).append(source)
+    credible = _credible(answer, notes) if pointed else ()
     for span, sources in pointed.items():
-        citations.append(_citation(answer, span if _is_sentence(answer, *span) else None, sources))
+        citations.append(_citation(answer, span if span in credible and _is_sentence(answer, *span) else None, sources))
     return citations
+
+
+def _credible(text: str, notes: Sequence[Note]) -> set[tuple[int, int]]:
+    """The annotations' spans that lie in the text. None do if they overlap so much that copying them would be slow."""
+    spans = {(start, end) for _, start, end in notes if 0 <= start < end <= len(text)}
+    return spans if sum(end - start for start, end in spans) <= _MOST_OVERLAP * len(text) else set()
 
 
 def _citation(answer: str, span: tuple[int, int] | None, sources: list[int]) -> Citation:
@@ -204,7 +213,7 @@ def _sentence_start(answer: str, floor: int, end: int) -> int:
 def _is_sentence(answer: str, start: int, end: int) -> bool:
     """Some gateways point at the claim itself. With no text to check, only whole sentences are believed."""
     text = answer[start:end]
-    if start < 0 or end > len(answer) or not _WORD.search(text) or "](" in text or "://" in text:
+    if not _WORD.search(text) or "](" in text or "://" in text:
         return False
     lead = answer[max(start - 12, 0) : start]
     opens = not lead or _ENDED.search(lead) or lead.rstrip(" -*").endswith("\n")

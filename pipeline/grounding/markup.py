@@ -68,6 +68,8 @@ def marks(text: str) -> Iterator[tuple[int, int]]:
 
 def without_marks(text: str) -> str:
     """The text for people to read. Links and `[1]` stay, since they name sources that can be listed."""
+    if text.isascii() and not ("cite" in text or "[" in text or "<" in text):
+        return text
     edges = [0, *(edge for span in marks(text) for edge in span), len(text)]
     return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 

@@ -4,6 +4,8 @@ A span is returned only if `answer[start:end] == text`, and only where there is 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
 from typing import Protocol
 
 from pipeline.core.records import Citation
@@ -12,6 +14,8 @@ from pipeline.core.records import Citation
 _DRIFT_BYTES = 2
 # Each segment with wrong offsets costs a pass over the text. Real answers have a few hundred segments at most.
 _MOST_UNUSUAL = 1000
+# Segments come in order, or overlap a little. One that starts further back than this counts as unusual.
+_LONGEST_STEP_BACK = 4000
 
 
 class Segment(Protocol):
@@ -57,7 +61,8 @@ class Placer:
                 citations.append(unplaced(indices, segment.text if segment else None))
                 continue
             start, end = segment.start_index or 0, segment.end_index or 0
-            if 0 <= start < end <= size and not segment.part_index and utf8[start:end] == text.encode():
+            in_order = 0 <= start < end <= size and byte - start < _LONGEST_STEP_BACK
+            if in_order and not segment.part_index and utf8[start:end] == text.encode():
                 # Counted from the previous segment, so that a long answer is decoded about once.
                 char += len(utf8[byte:start].decode()) if start >= byte else -len(utf8[start:byte].decode())
                 citations.append((char, (char := char + len(text)), text, "exact", indices))
@@ -86,8 +91,15 @@ class Placer:
         return unplaced(indices, text) if at is None else (at, at + len(text), text, "searched", indices)
 
     def _in_part(self, part: int, text: str, start: int, end: int) -> int | None:
-        at = _in_bytes(self._parts[part].encode(), text, start, end)
-        return None if at is None else at + sum(len(other) for index, other in self._parts.items() if index < part)
+        utf8, offset = self._encoded_parts[part]
+        at = _in_bytes(utf8, text, start, end)
+        return None if at is None else at + offset
+
+    @cached_property
+    def _encoded_parts(self) -> dict[int, tuple[bytes, int]]:
+        """Each part's bytes, and the character of the answer at which it starts."""
+        offsets = accumulate(map(len, self._parts.values()), initial=0)
+        return {index: (part.encode(), at) for (index, part), at in zip(self._parts.items(), offsets, strict=False)}
 
     def _other_readings(self, text: str, start: int, end: int) -> Iterator[int]:
         """Bytes within a part that was not named; characters, as Python and JavaScript gateways count them."""

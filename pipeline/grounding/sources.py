@@ -24,6 +24,8 @@ def locate(uri: str | None, title: str | None = None, domain: str | None = None)
     return url, _registrable(name, True) if name else None
 
 
+# A reply names each page several times: in its results, its annotations and its text.
+@lru_cache(maxsize=512)
 def _page(uri: str) -> tuple[str | None, str | None]:
     try:
         parts = urlsplit(uri.strip())

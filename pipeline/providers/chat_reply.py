@@ -17,6 +17,8 @@ from pipeline.providers.usage import Usage, counted_reply
 
 _CUT_SHORT = ("length", "max_tokens", "MAX_TOKENS", "error", "tool_calls", INTERRUPTED)
 _FILTERED = ("content_filter", "sensitive")
+# The API's own limit. Each choice gets a copy of the response's list of sources.
+_MOST_CHOICES = 128
 
 
 class _Page(Wire):
@@ -88,7 +90,7 @@ _decode = Decoder(_Response, streams.chat)
 
 def read_reply(body: bytes) -> Reply:
     response = _decode(body)
-    choices = [choice for choice in response.choices or () if choice]
+    choices = [choice for choice in response.choices or () if choice][:_MOST_CHOICES]
     listed = _groundings(_carriers(response))
     # A gateway leaves out the entry of a choice that did not search, so a shorter list does not say whose each is.
     groundings = listed if len(listed) == len(choices) or len(choices) == 1 else []

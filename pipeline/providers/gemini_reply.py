@@ -168,9 +168,9 @@ def _in_camel_case(value: Any, depth: int = 4) -> Any:
 
 def _settle_tools(reply: Reply, response: _Response, retrieved: int) -> None:
     """What search retrieves is free. Fetched pages and files are billed, and the count does not tell them apart."""
-    fetched = [each.url_context_metadata for each in response.candidates or () if each]
-    if any(each and each.url_metadata for each in fetched):
-        return
+    for each in response.candidates or ():
+        if each and each.url_context_metadata and each.url_context_metadata.url_metadata:
+            return
     kinds = {chunk[1] for candidate in reply.candidates for chunk in candidate.chunks}
     if not reply.searches and "web" in kinds:
         reply.searches, reply.uncounted = 1, True
@@ -197,9 +197,9 @@ def _grounded(parts: Mapping[int, str], grounding: _Grounding) -> Candidate:
     candidate = Candidate(text, queries=real_queries(queries))
     if grounding.search_entry_point:
         candidate.search_suggestions = grounding.search_entry_point.rendered_content
-    if candidate.queries and not (grounding.grounding_chunks or citations):
+    if not (grounding.grounding_chunks or citations):
         # Without a search, a redirect link in the text is one that the model made up.
-        return Pages().link(candidate, citations)
+        return Pages().link(candidate, citations) if candidate.queries else candidate
     return link(candidate, list(map(_source, grounding.grounding_chunks or ())), citations)
 
 
