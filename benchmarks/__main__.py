@@ -6,6 +6,7 @@ from pkgutil import resolve_name
 PARTS = {
     "peers": "throughput:main",
     "quotas": "quotas:main",
+    "parsing": "parsing:main",
     "nights": "nights:main",
     "novelty": "novelty:main",
     "history": "history:main",

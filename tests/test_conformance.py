@@ -8,8 +8,8 @@ from aiohttp import web
 import pipeline
 from pipeline.providers import PROVIDERS
 from pipeline.simulator import Scenario, Simulator
+from tests.replies import failed, found, said
 from tests.support import KEY, number_of
-from tests.test_providers import failed, found, said
 
 ENGINES = {
     "gemini": {"model": "gemini:gemini-3.5-flash-lite"},

@@ -12,25 +12,12 @@ from pipeline.core.errors import InputError
 from pipeline.core.settings import Engine
 from pipeline.providers import PROVIDERS, provider
 from pipeline.providers.base import Ask
+from tests.replies import A, B, call, cited, claims, completion, failed, found, message, read, response, said, use
 from tests.support import support_rows
-
-A, B = "https://a.example/x", "https://b.example/y"
 
 
 def request(name, search=True, model="m", **settings):
     return provider(name).request(Engine(provider=name, model=model, **settings), Ask("QUESTION", "Be brief.", search))
-
-
-def read(name, document, *earlier):
-    return provider(name).read(json.dumps(document).encode(), [json.dumps(turn).encode() for turn in earlier])
-
-
-def claims(candidate):
-    """Each support's text and page, once its span is checked."""
-    urls = {chunk[0]: chunk[3] for chunk in candidate.chunks}
-    for _, _, start, end, text, _ in support_rows(candidate):
-        assert start is None or candidate.text[start:end] == text
-    return [(text, urls.get(chunk), placement) for _, chunk, _, _, text, placement in support_rows(candidate)]
 
 
 @pytest.mark.parametrize(
@@ -105,15 +92,6 @@ def test_a_setting_that_cannot_work_is_refused(settings):
         request("chat", **settings)
 
 
-def completion(content, annotations=None, reason="stop", **fields):
-    message = {"content": content, "annotations": annotations}
-    return {"choices": [{"message": message, "finish_reason": reason}], **fields}
-
-
-def cited(url, start=0, end=0):
-    return {"type": "url_citation", "url_citation": {"url": url, "title": "T", "start_index": start, "end_index": end}}
-
-
 def test_numbered_sources_keep_their_numbers_through_repeats_and_gaps():
     results = [{"url": B, "title": "Bee", "date": "2026-05-11"}, {"url": A, "last_updated": "2026-06-01"}]
     usage = {"prompt_tokens": 5, "cost": {"total_cost": 0.005}}
@@ -140,15 +118,6 @@ def test_a_link_is_found_whatever_unit_its_offsets_count():
     assert claims(candidate) == [("😀😀 Up.", A, "inferred")]
 
 
-def message(text, url=None, **fields):
-    annotations = [{"type": "url_citation", "url": url, "start_index": 4, "end_index": len(text)}] if url else []
-    return {"type": "message", "content": [{"type": "output_text", "text": text, "annotations": annotations}], **fields}
-
-
-def call(status="completed", **action):
-    return {"type": "web_search_call", "status": status, "action": {"type": "search", **action}}
-
-
 def test_a_response_in_several_messages_is_one_answer():
     output = [
         message("Let me look.", phase="commentary"),
@@ -167,22 +136,36 @@ def test_a_response_in_several_messages_is_one_answer():
     assert (reply.searches, reply.output_tokens, reply.thought_tokens, reply.fault) == (1, 2, 5, None)
 
 
-def found(*pages):
-    return {"type": "web_search_tool_result", "content": [{"url": url, "page_age": age} for url, age in pages]}
+def test_perplexitys_markers_name_results_by_id_across_searches():
+    first = {"type": "search_results", "queries": ["q"], "results": [{"id": 1, "url": A, "date": "2026-05-11"}]}
+    second = {"type": "search_results", "queries": ["r"], "results": [{"id": 4, "url": B, "title": "Bee"}]}
+    usage = {"cost": {"total_cost": 0.002}, "tool_calls_details": {"search_web": {"invocation": 2}}}
+    reply = read("openai", response(first, second, message("Up.[4] Down.[web:1] Flat.[2]"), usage=usage))
+    [candidate] = reply.candidates
+    assert [claim[:2] for claim in claims(candidate)] == [("Up.", B), ("Down.", A), ("Flat.", None)]
+    assert (candidate.queries, candidate.chunks[0][7]) == (["q", "r"], date(2026, 5, 11))
+    assert (reply.searches, reply.reported_cost) == (2, 0.002)
 
 
-def failed(code):
-    return {"type": "web_search_tool_result", "content": {"type": "web_search_tool_result_error", "error_code": code}}
+def test_xais_numbers_are_no_titles_and_deepseeks_call_ids_no_queries():
+    answer = message(f"Up. [[1]]({A})", A)
+    answer["content"][0]["annotations"][0]["title"] = "1"
+    calls = call(queries=["q", "ws_call_id=c0"]), call(type="open_page", url=f"{B}#ws_call_id=c1")
+    reply = read("openai", response(*calls, answer, usage={"cost_in_usd_ticks": 25_000_000}))
+    [candidate] = reply.candidates
+    assert [(chunk[3], chunk[4], chunk[6]) for chunk in candidate.chunks] == [(A, None, True), (B, None, False)]
+    assert (candidate.queries, reply.searches, reply.reported_cost) == (["q"], 1, 0.0025)
 
 
-def said(text, *urls):
-    return {"type": "text", "text": text, "citations": [{"url": url, "cited_text": "theirs"} for url in urls]}
+def test_openrouters_second_type_of_annotation_is_a_source():
+    note = {"type": "web_search_citation", "web_search_citation": {"url": A, "title": "T", "cited_text": "theirs"}}
+    [candidate] = read("chat", completion(f"Up. ([a]({A}))", [note, cited(B)])).candidates
+    assert ([chunk[3] for chunk in candidate.chunks], claims(candidate)) == ([A, B], [("Up.", A, "inferred")])
 
 
 def test_paused_turns_make_one_answer_and_are_counted_apart():
-    use = {"type": "server_tool_use", "name": "web_search", "input": {"query": "q"}, "id": "s1"}
     first = {
-        "content": [said("Hé. ", A), use, found((A, "May 11, 2026"), (B, "4 days ago"))],
+        "content": [said("Hé. ", A), use(), found((A, "May 11, 2026"), (B, "4 days ago"))],
         "stop_reason": "pause_turn",
     }
     usage = {"input_tokens": 3, "cache_read_input_tokens": 4, "server_tool_use": {"web_search_requests": 0}}
@@ -270,7 +253,7 @@ def test_any_json_object_is_read(document, name):
         (400, {"message": "Unknown parameter: 'top_z'."}, "bad_settings"),
         (404, {"message": "No endpoints found that support tool use."}, "search_refused"),
         (400, {"message": "acme/m is not a valid model ID"}, "unknown_model"),
-        (403, {"message": 'acme/m requires moderation. Your input was flagged for "violence".'}, "bad_request"),
+        (403, {"message": 'acme/m requires moderation. Your input was flagged for "violence".'}, "blocked"),
         (400, {"message": "Provider returned error", "metadata": {"raw": "prompt is too long"}}, "too_long"),
     ],
 )
@@ -317,12 +300,30 @@ CITING = ("annotations", "citations")
 
 
 def test_every_recording_gives_its_answer_and_all_its_cited_sources(samples):
-    paths = sorted((samples / "recordings/other").glob("*.json"))
-    assert paths
+    paths = sorted([*samples.glob("recordings/other/*.json"), *samples.glob("recordings/engines/*.json")])
+    assert len(paths) > 10
     for path in paths:
         document = json.loads(path.read_bytes())
         name = "chat" if "choices" in document else "openai" if "output" in document else "anthropic"
         [candidate] = provider(name).read(path.read_bytes()).candidates
         assert (candidate.status(True), candidate.truncated, candidate.invalid_indices) == ("grounded", False, 0), path
-        assert set() < cited_urls(document) <= {chunk[2] for chunk in candidate.chunks}, path
-        assert claims(candidate), path
+        assert cited_urls(document) <= {chunk[2] for chunk in candidate.chunks}, path
+        # The recorded search on X marks nothing in its text.
+        assert claims(candidate) or "x-search" in path.name, path
+
+
+@pytest.mark.parametrize(
+    ("name", "opening", "sources", "supports", "queries", "searches", "cost"),
+    [
+        ("deepseek-web-search", "Based on the official", 3, 3, 2, 1, None),
+        ("perplexity-agent-search", "The official TypeScript", 10, 1, 1, 1, 0.00119),
+        ("xai-web-search", "**The latest stable", 12, 3, 2, 2, 0.01607085),
+        ("xai-x-search", "### What People", 20, 0, 1, 1, None),
+    ],
+)
+def test_each_engines_recording(samples, name, opening, sources, supports, queries, searches, cost):
+    reply = read("openai", (samples / f"recordings/engines/{name}.json").read_bytes())
+    [candidate] = reply.candidates
+    assert (len(candidate.chunks), len(claims(candidate)), len(candidate.queries)) == (sources, supports, queries)
+    assert (candidate.text[: len(opening)], reply.searches, reply.reported_cost) == (opening, searches, cost)
+    assert not any((chunk[4] or "").isdecimal() or "ws_call_id" in chunk[2] for chunk in candidate.chunks)
