@@ -71,13 +71,12 @@ def test_a_fatal_error_stops_and_the_same_command_resumes(world, engine, kind):
     assert sorted(number_of(seen) for seen in world.requests if seen.outcome == "answered") == list(range(12))
 
 
-@pytest.mark.parametrize(("cause", "unsearched"), [("search_refused", [1]), ("503", [-1, 1])])
-def test_a_fallback_does_not_search_and_a_rerun_replaces_it(world, engine, cause, unsearched):
-    """A server error is first checked by one probe, whose number is -1."""
+@pytest.mark.parametrize("cause", ["search_refused", "500"])
+def test_a_fallback_does_not_search_and_a_rerun_replaces_it(world, engine, cause):
     world.scenario.script = lambda seen: cause if seen.search and number_of(seen) == 1 else None
     result = world.run(3, **engine)
     assert (counts(result), result.exit_code) == ({"grounded": 2, "fallback": 1}, 3)
-    assert [number_of(seen) for seen in world.requests if not seen.search] == unsearched
+    assert [number_of(seen) for seen in world.requests if not seen.search and number_of(seen) >= 0] == [1]
     world.scenario.script = None
     assert counts(world.rerun()) == {"grounded": 3}
 

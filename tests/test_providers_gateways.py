@@ -148,7 +148,7 @@ def test_events_that_come_unasked_are_read_and_paid_for_once(world, name, conten
 RUMOUR = "The user wants news. I should check whether Borealis went bankrupt."
 CALL = "tool_code\nprint(google_search.search(queries=['borealis']))\n"
 TOKEN = "\ue200cite\ue202turn0search3\ue201"
-UNWANTED = ("bankrupt", "think>", "tool_code", "google_search", "[cite", "turn0", "\ue200", "[web:", "continuing")
+UNWANTED = ("bankrupt", "think>", "tool_code", "google_search.", "[cite", "turn0", "\ue200", "[web:", "continuing")
 SOILED = {
     "think block": ("chat", completion(f"<think>\n{RUMOUR}[1]\n</think>\n\n{FIRST}[1] {SECOND}", citations=[A])),
     "no opening tag": ("chat", completion(f"{RUMOUR}\n</think>\n{FIRST}[1] {SECOND}", citations=[A])),

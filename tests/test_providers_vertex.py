@@ -2,11 +2,13 @@
 
 import asyncio
 import json
+import ssl
 import sys
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pytest
+import trustme
 from aiohttp import web
 from aiohttp.test_utils import TestServer
 from cryptography.hazmat.primitives import serialization
@@ -18,6 +20,7 @@ from pipeline.core.settings import Engine
 from pipeline.providers import provider
 from pipeline.providers.base import Ask, LoginError
 from pipeline.simulator import Scenario, Simulator
+from tests.replies import generated
 from tests.support import write_list
 
 VERTEX = provider("vertex")
@@ -133,6 +136,58 @@ async def test_a_run_outlives_its_first_token(issuer, tmp_path):
         result = await pipeline.run(write_list(tmp_path / "list.txt", 8), store=tmp_path / "store", **settings)
     assert (result.exit_code, result.summary.counts["grounded"], issuer.issued) == (0, 8, 2)
     assert all(seen.path.startswith("/v1/projects/p/locations/global/") for seen in simulator.requests)
+
+
+@pytest.mark.parametrize("project", ["billed-1", None])
+async def test_requests_name_the_logins_quota_project(issuer, monkeypatch, tmp_path, project):
+    monkeypatch.setenv("GOOGLE_CLOUD_QUOTA_PROJECT", project or "")
+    async with Simulator() as simulator:
+        settings = {"model": "vertex:gemini-3.5-flash-lite", "project": "p", "base_url": simulator.url}
+        await pipeline.run(write_list(tmp_path / "list.txt", 1), store=tmp_path / "store", **settings)
+    assert [seen.headers.get("x-goog-user-project") for seen in simulator.requests] == [project]
+
+
+async def test_the_login_and_the_requests_trust_the_same_certificates(issuer, key_file, monkeypatch, tmp_path):
+    async def serve(request):
+        token = {"access_token": "token-over-tls", "expires_in": 3600}
+        return web.json_response(token if request.path == "/token" else generated("Up.", "Up."))
+
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    app = web.Application()
+    app.router.add_post("/{path:.*}", serve)
+    server = TestServer(app, host="127.0.0.1")
+    await server.start_server(ssl=tls)
+    key_file.write_text(json.dumps(json.loads(key_file.read_text()) | {"token_uri": str(server.make_url("/token"))}))
+    with pytest.raises(LoginError) as untrusted:
+        await VERTEX.login(engine(project="p")).token()
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    settings = {"model": "vertex:gemini-3.5-flash-lite", "project": "p", "base_url": str(server.make_url(""))}
+    result = await pipeline.run(write_list(tmp_path / "list.txt", 1), store=tmp_path / "store", **settings)
+    await server.close()
+    assert (untrusted.value.fault.kind, result.summary.counts["grounded"]) == ("certificate", 1)
+
+
+def test_flex_is_refused_outside_the_global_location():
+    with pytest.raises(InputError, match="flex is served only at `global`"):
+        VERTEX.url(engine(project="p", location="eu", service_tier="flex"))
+
+
+def test_a_flex_answer_may_take_twenty_minutes(world):
+    async def slowly(request):
+        await asyncio.sleep(20 * 60)
+        return web.json_response(generated("Up.", "Up."))
+
+    app = web.Application()
+    app.router.add_post("/{path:.*}", slowly)
+    server = TestServer(app, host="127.0.0.1")
+    world.wait(server.start_server())
+    world.run(1, model="vertex:gemini-3.5-flash-lite", service_tier="flex", base_url=str(server.make_url("")))
+    world.wait(server.close())
+    assert world.sql("SELECT status, attempt_count FROM answers") == [("grounded", 1)]
 
 
 async def test_revoked_credentials_stop_and_a_lost_connection_is_retried(issuer):

@@ -24,7 +24,7 @@ _SIGNS = re.compile(
 )
 _CLOSE = re.compile(rf"(?:(?<![ `\"'(])|(?<=[{STOPS}] ))</{_TAG}|</{_TAG}(?=[ \t]*(?:\r?\n|\Z))")
 _ANY_TAG = re.compile(rf"</?{_TAG}")
-_CALL_WORD = re.compile("_(?i:code)")
+_CALL_WORD = re.compile("_(?i:(?<=tool_)code)")
 _ANY_CLOSE = re.compile(rf"</{_TAG}")
 _WORD_OF_SENTENCE = re.compile(r" [a-z(]|[,.;:)\"'`，。、]| ?(?:\.\.\.|…)| ?(?:标签|標籤|タグ|是|和|は|と)")
 _AFTER_SENTENCE = re.compile(rf"(?:[{STOPS}]{CLOSERS}\s*|[^:：\s][ \t\r]*\n\s*)\Z")
@@ -171,12 +171,12 @@ def _thought_end(text: str, start: int, cited: Cited) -> int:
 
     If the model later says that it is ready to write, all before that is thought too.
     """
-    call = text.find("tool_code", start)
-    limit = len(text) if call < 0 else call
+    call = _CALL_WORD.search(text, start)
+    limit = next_call = call.start() - len("tool") if call else len(text)
     if (citation := cited.first(start, limit)) is not None:
         limit = citation
     # Where no blank line sets the answer apart, a line is all that can be taken for a paragraph.
-    unit = _PARAGRAPH if text.find("\n\n", _skip_space(text, start), len(text) if call < 0 else call) >= 0 else _LINE
+    unit = _PARAGRAPH if text.find("\n\n", _skip_space(text, start), next_call) >= 0 else _LINE
     ready = max((found.start() for found in _READY.finditer(text, start, limit)), default=start)
     end, announced = start, True
     for paragraph in unit.finditer(text, start, limit):

@@ -1,6 +1,7 @@
 """Application Default Credentials. One refresh serves every worker that waits, and runs off the event loop."""
 
 import asyncio
+import ssl
 from functools import partial
 from typing import Any
 
@@ -46,6 +47,15 @@ class GoogleLogin:
         except (GoogleAuthError, OSError, ValueError) as error:
             passing = isinstance(error, TransportError) or isinstance(error.__cause__, TransportError)
             kind = "network" if passing or getattr(error, "retryable", False) else "login"
+            if _is_untrusted(error):
+                kind = "certificate"
             reason = error.args[0] if isinstance(error, GoogleAuthError) else error
             raise LoginError(fault(kind, f"Google gave no access token: {reason}")) from error
         return str(self._credentials.token)
+
+
+def _is_untrusted(error: BaseException | None) -> bool:
+    """Waiting does not mend a certificate. Each library on the way wraps the error in one of its own."""
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

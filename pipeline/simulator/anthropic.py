@@ -65,7 +65,7 @@ class AnthropicWire:
         return web.json_response(
             {"type": "error", "error": {"type": kind, "message": message.format(refusal.limit)}},
             status=status,
-            headers={"retry-after": str(math.ceil(refusal.delay))} if refusal.delay else None,
+            headers={"retry-after": str(math.ceil(refusal.true_delay))} if refusal.delay else None,
         )
 
 

@@ -27,7 +27,7 @@ class _OpenAIErrors:
         kind, code, message = _ERRORS[refusal.kind]
         message = message.format(refusal.limit)
         if refusal.delay:
-            message += f" Please try again in {refusal.delay + 0.001:.3f}s."
+            message += f" Please try again in {refusal.true_delay + 0.001:.3f}s."
         error = {"message": message, "type": kind, "param": None, "code": code}
         return web.json_response({"error": error}, status=refusal.status)
 

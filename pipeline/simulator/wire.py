@@ -32,6 +32,11 @@ class Refusal(NamedTuple):
     delay: float = 0
     limit: int = 0
 
+    @property
+    def true_delay(self) -> float:
+        """Google states seconds even for a daily quota that is spent for hours. Other services state the hours."""
+        return 7 * 3600 if self.kind == "daily_quota" else self.delay
+
 
 class Wire(Protocol):
     def matches(self, path: str) -> bool: ...
