@@ -34,7 +34,7 @@ NAMES = [
 
 def macros(names):
     connection = duckdb.connect()
-    for statement in watch_sql({"it's": names}).values():
+    for statement in [*watch_sql({"it's": names}).values(), definitions()["names_in"]]:
         connection.execute(statement)
     return connection
 

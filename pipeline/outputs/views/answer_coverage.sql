@@ -13,17 +13,13 @@ sourced AS (
         answer_id,
         list_sum(list_transform(ends, lambda e, i: e - greatest(starts[i], ends[i - 1])))::BIGINT AS chars
     FROM spans
+),
+lengths AS (
+    -- Done before the join below, which would otherwise hold the text of every answer in memory.
+    SELECT run_id, provider, model, question_id, question, answer_id, length(answer) AS answer_chars
+    FROM answers
+    WHERE listed AND status = 'grounded'
 )
-SELECT
-    a.run_id,
-    a.provider,
-    a.model,
-    a.question_id,
-    a.question,
-    a.answer_id,
-    length(a.answer) AS answer_chars,
-    coalesce(s.chars, 0) AS sourced_chars,
-    sourced_chars / answer_chars AS span_coverage
-FROM answers AS a
-LEFT JOIN sourced AS s ON s.run_id = a.run_id AND s.answer_id = a.answer_id
-WHERE a.listed AND a.status = 'grounded';
+SELECT lengths.*, coalesce(chars, 0) AS sourced_chars, sourced_chars / answer_chars AS span_coverage
+FROM lengths
+LEFT JOIN sourced USING (run_id, answer_id);

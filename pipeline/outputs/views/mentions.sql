@@ -13,7 +13,8 @@ owned AS (
     )
     GROUP BY ALL
 ),
-found AS (
+searched AS (
+    -- Done before the join below, which would otherwise hold the text of every answer in memory.
     SELECT
         run_id,
         run_date,
@@ -24,12 +25,17 @@ found AS (
         repeat,
         item_id,
         answer_id,
-        names_in(job, answer) AS said,
-        coalesce(owned.names, []) AS owners
+        job,
+        finds_in(job, answer) AS finds
     FROM answers
     JOIN jobs USING (run_id)
-    LEFT JOIN owned USING (run_id, answer_id)
     WHERE listed AND status IN ('grounded', 'ungrounded', 'fallback')
+),
+found AS (
+    -- Done after the join, which gathers the rows of many small files. DuckDB compiles these patterns for each batch.
+    SELECT searched.* EXCLUDE (job, finds), names_among(job, finds) AS said, coalesce(names, []) AS owners
+    FROM searched
+    LEFT JOIN owned USING (run_id, answer_id)
 ),
 ordered AS (
     SELECT *, list_filter(said, lambda each, place: list_position(said, each) = place) AS in_order FROM found

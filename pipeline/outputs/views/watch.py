@@ -1,7 +1,7 @@
-"""`[[watch]]` as SQL: the view `watched` and the macros `names_in` and `names_cited`.
+"""`[[watch]]` as SQL: the view `watched`, and the macros that find its names in texts and sources.
 
 DuckDB compiles a regular expression once only if it is a constant, so each job's names are written into the macros.
-They get there through `_literal` and `_spelled` alone, which leave nothing but text.
+They get there through `literal` and `_spelled` alone, which leave nothing but text.
 """
 
 import re
@@ -65,18 +65,31 @@ def check_watch(names: Sequence[Watch]) -> None:
 
 def watch_sql(jobs: Mapping[str, Sequence[Watch]]) -> dict[str, str]:
     """The statements by name, for these jobs' lists."""
-    jobs = {_literal(job): names for job, names in sorted(jobs.items()) if names}
+    jobs = {literal(job): names for job, names in sorted(jobs.items()) if names}
     for names in jobs.values():
         check_watch(names)
     rows = "".join(f"\nUNION ALL SELECT {job}, unnest([{', '.join(map(_name, names))}])" for job, names in jobs.items())
+    steps = {job: _mentioned(names) for job, names in jobs.items()}
     return {
         "watched": "-- A row for each job and name under its [[watch]].\n"
         f"CREATE OR REPLACE VIEW watched AS\nSELECT '' AS job, '' AS name WHERE false{rows};\n",
-        "names_in": "-- The job's watched names in a text, in order, once for each mention.\n"
-        + _macro("names_in(job, text)", {job: _mentioned(names) for job, names in jobs.items()}),
+        "finds_in": "-- The parts of a text that may be one of the job's watched names.\n"
+        + _macro("finds_in(job, text)", {job: first for job, (first, _) in steps.items()}),
+        "names_among": "-- The watched names that those parts are.\n"
+        + _macro("names_among(job, finds)", {job: second for job, (_, second) in steps.items()}),
         "names_cited": "-- The job's watched names that own a source.\n"
         + _macro("names_cited(job, domain, url, title)", {job: _owners(names) for job, names in jobs.items()}),
     }
+
+
+def name_of(watch: Watch) -> str:
+    """The name as the views give it."""
+    return _spellings(watch)[0]
+
+
+def literal(text: str) -> str:
+    """The text as a SQL string."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _macro(signature: str, by_job: Mapping[str, str]) -> str:
@@ -85,7 +98,7 @@ def _macro(signature: str, by_job: Mapping[str, str]) -> str:
     return f"CREATE OR REPLACE MACRO {signature} AS {body};\n"
 
 
-def _mentioned(names: Sequence[Watch]) -> str:
+def _mentioned(names: Sequence[Watch]) -> tuple[str, str]:
     """Two steps, because DuckDB's regular expressions cannot look at a neighbouring character without taking it.
 
     One pass over the text finds every citation, address and spelling, each spelling with the rest of any word that it
@@ -99,14 +112,15 @@ def _mentioned(names: Sequence[Watch]) -> str:
         if head := re.match(f"{_LETTER}+", spelling):
             heads.add(_cased(head[0], watch))
         cases += (
-            f"\n        WHEN regexp_matches(find, {_literal('^' + pattern + closed * open_ended)}) THEN {_name(watch)}"
+            f"\n        WHEN regexp_matches(find, {literal('^' + pattern + closed * open_ended)}) THEN {_name(watch)}"
         )
     if heads:
         finds.append(f"{_LETTER}(?:{'|'.join(sorted(heads))}){_LETTER}*")
     return (
-        f"list_filter(list_transform(regexp_extract_all(text, {_literal('|'.join(finds))}), lambda find: CASE\n"
-        f"        WHEN regexp_full_match(find, {_literal(_SKIPPED)}) THEN NULL{cases}\n"
-        "    END), lambda name: name IS NOT NULL)"
+        f"regexp_extract_all(text, {literal('|'.join(finds))})",
+        "list_filter(list_transform(finds, lambda find: CASE\n"
+        f"        WHEN regexp_full_match(find, {literal(_SKIPPED)}) THEN NULL{cases}\n"
+        "    END), lambda name: name IS NOT NULL)",
     )
 
 
@@ -136,7 +150,7 @@ def _is_under(column: str, hosts: Iterable[str]) -> str:
         with suppress(UnicodeError):
             forms |= {host.encode("idna").decode(), host.encode("idna").decode("idna")}
     pattern = rf"(?:^|\.)(?:{'|'.join(map(re.escape, sorted(forms)))})$"
-    return f"regexp_matches({column}, {_literal(pattern)})"
+    return f"regexp_matches({column}, {literal(pattern)})"
 
 
 def _host(typed: str, watch: Watch) -> str:
@@ -172,8 +186,4 @@ def _cased(pattern: str, watch: Watch) -> str:
 
 
 def _name(watch: Watch) -> str:
-    return _literal(_spellings(watch)[0])
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
+    return literal(name_of(watch))
