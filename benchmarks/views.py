@@ -38,7 +38,7 @@ _ANSWERS = f"""
         'gemini' AS provider, $models[1 + i % $each // $repeats] AS model, i % $repeats AS repeat, 0 AS candidate_index,
         md5(i::VARCHAR)[:16] AS item_id, md5($run || i)[:20] AS answer_id, 1 AS attempt_count, false AS truncated,
         CASE hash(answer_id) % 50 WHEN 0 THEN 'failed' WHEN 1 THEN 'ungrounded' ELSE 'grounded' END AS status,
-        CASE status WHEN 'failed' THEN 'timeout' END AS error_kind, 0.015 AS cost_usd,
+        CASE status WHEN 'failed' THEN 'timeout' END AS error_kind, 0.015 AS cost_usd, 3 AS query_count,
         CASE WHEN status <> 'failed' THEN
             array_to_string([
                 rpad(coalesce({_FIRMS}[1 + (hash(answer_id || n) % 30)::INTEGER], 'A firm') || '’s '

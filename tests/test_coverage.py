@@ -1,6 +1,8 @@
 """The report's figures, its text and its page."""
 
 import re
+from datetime import date, timedelta
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -8,7 +10,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from pipeline.core.errors import InputError
-from pipeline.outputs.coverage import charts, measure, summary_text, write_report
+from pipeline.outputs.coverage import charts, measure, periods, report, summary_text, write_report
 from pipeline.outputs.coverage.categories import OTHER, Categories
 from pipeline.outputs.coverage.wording import percent
 from pipeline.store.layout import Store
@@ -21,6 +23,8 @@ def shown(path, summaries, categories=None):
     write_report(coverage, path / "new" / "report.html")
     page = (path / "new" / "report.html").read_text(encoding="utf-8")
     assert not re.search(r"\bNone\b|\bnan\b|<script|<link rel=.stylesheet|src=|url\(", page)
+    ids = re.findall(r' id="([^"]+)"', page)
+    assert len(ids) == len(set(ids)) and set(re.findall(r'href="#([^"]+)"', page)) <= set(ids)
     return coverage, re.sub(" +", " ", summary_text(coverage)), page
 
 
@@ -29,10 +33,11 @@ def test_one_run_shows_the_figures_of_the_views(tmp_path):
     for line in (
         *("Items 9", "Grounded rate 60.0%", "Span coverage 55.0%", "HHI 0.389", "Gini 0.22", "Cost $0.06"),
         *("Domains 3", "Domains cited 2", "unknown domain 1 of 8", "half the share 1", "one domain or none 80.0%"),
-        *("a.com 60.0% (50.0%)", "2 items failed, timeout", "not that it is true"),
+        *("a.com 60.0% (50.0%)", "2 items failed, timeout", "not that it is true", "Searches an answer 0.8"),
+        "Cited most: a.com (60.0% of answers) and b.com (20.0%).",
     ):
         assert line in text
-    for part in ("55.0%", "95% interval 23.1% to 88.2%", "only a.com", "<svg", "not that it is true", "needs two runs"):
+    for part in ("55.0%", "95% interval 23–89%", "only a.com", "<svg", "not that it is true", "needs two runs"):
         assert part in page
     assert not re.search("unlisted|simulat", text + page, re.IGNORECASE)
 
@@ -48,11 +53,13 @@ def test_runs_are_taken_together_and_only_the_chosen_ones(tmp_path):
     (job,) = coverage.jobs
     (model,) = job.models
     assert (model.grounded_rate, model.hhi, model.tallies) == (3 / 4, approx(9 / 25), [2, 2, 1])
-    assert (model.shares["a.com"].rate, model.shares["a.com"].share) == (2 / 4, 2 / 5)
-    assert [night.rates.get("b.com") for night in model.nights] == [2 / 3, None, 0]
-    assert job.weakest == ["Question 2?", "Question 1?", "Question 0?"]
+    a, b, _ = job.publishers.rows
+    assert (a.name, a.overall.rate, a.overall.share) == ("a.com", 2 / 4, 2 / 5)
+    assert [(each := b.standings.get((0, day))) and each.rate for day in job.periods] == [2 / 3, None, 0]
+    assert [night.jaccard for night in model.nights] == [None, None, 1 / 3]
+    assert job.weakest.rows == ["Question 2?", "Question 1?", "Question 0?"]
     assert "news-3 against news-1\n 1 gained, 1 lost, Jaccard overlap 0.33 (1 item answered, against 3)" in text
-    assert charts.trends(job)[0].strokes == [("", "M0.00 33.3h0M100.00 0.0h0")]
+    assert charts.trends(job)[0].strokes == [("m", "", "M0.00 33.3h0M100.00 0.0h0")]
     assert "later.com" not in text + page
 
 
@@ -64,10 +71,10 @@ def test_models_stand_side_by_side_and_jobs_apart(tmp_path):
     ]
     runs = [publish(tmp_path, first), publish(tmp_path, [answer(0, ["c.com"])], job="other")]
     coverage, text, page = shown(tmp_path, runs)
-    assert [list(job.top_domains) for job in coverage.jobs] == [["a.com", "b.com"], ["c.com"]]
-    for line in ("vertex:m m\n", "Cost unknown at least $0.01", "b.com - 50.0% (50.0%)", "m and vertex:m 0.50 1.00"):
+    assert [[each.name for each in job.publishers.rows] for job in coverage.jobs] == [["a.com", "b.com"], ["c.com"]]
+    for line in ("vertex:m m\n", "Cost unknown at least $0.01", "b.com - 0.0% (50.0%)", "m and vertex:m 0.50 1.00"):
         assert line in text
-    assert page.count("<h3>Top domains") == 2
+    assert re.findall(r'<h2 id="([\w-]+)">Publishers', page) == ["job-1-publishers", "job-2-publishers"]
     assert "Providers mark spans in different ways" in text and "Providers mark spans in different ways" in page
 
 
@@ -85,6 +92,73 @@ def test_a_report_with_nothing_to_chart_says_why(tmp_path, answers, caution):
     _, text, page = shown(tmp_path, [publish(tmp_path, answers, day, simulated=True) for day in (1, 2)])
     assert caution in text and caution in page
     assert text.startswith("Simulated") and '<p class="notice">Simulated' in page
+
+
+def test_the_page_opens_with_plain_answers_and_leaves_concentration_for_later(tmp_path):
+    _, _, page = shown(tmp_path, [publish(tmp_path, PAPER)])
+    body = page.partition("<body>")[2]
+    places = [body.index(part) for part in ("Cited most", "<nav", '<h2 id="publishers"', "<blockquote>", "HHI")]
+    assert places == sorted(places)
+
+
+def test_failed_questions_are_named_and_quiet_nights_stand_apart(tmp_path):
+    quiet, failed = {"answer": "Nothing new.", "quiet": True}, {"status": "failed", "answer": None}
+    first = [answer(0, ["a.com", "b.com"]), answer(1, **quiet), answer(2, **failed, error_kind="reset"), answer(3)]
+    second = [answer(0, **quiet), answer(1, **quiet), answer(2, **failed, error_kind="timeout", error="secret")]
+    first.append(answer(4, status="fallback", error_kind="search_error"))
+    coverage, text, page = shown(tmp_path, [publish(tmp_path, first), publish(tmp_path, second, 2)])
+    (job,) = coverage.jobs
+    assert [(gap.question, gap.status, gap.cause, gap.day.day, gap.items) for gap in job.gaps.rows] == [
+        ("Question 2?", "failed", "timeout", 2, 2),
+        ("Question 4?", "fallback", "search_error", 1, 1),
+    ]
+    assert [(each.question, each.quiet, each.answered) for each in job.quiet.rows] == [
+        ("Question 1?", 2, 2),
+        ("Question 0?", 1, 2),
+    ]
+    assert job.weakest.rows == ["Question 3?", "Question 4?", "Question 0?"]
+    assert (job.models[0].weak_rate, job.models[0].footings[2].cited_domains) == (approx(2 / 3), 2)
+    for line in ("1 question lacks a searched answer: “Question 2?”", "In 3 of 6 answers, the model searched"):
+        assert line in text and line in page
+    assert "took too long" in page and "secret" not in text + page
+
+
+def test_only_the_jobs_that_ran_last_are_on_the_page(tmp_path, monkeypatch):
+    monkeypatch.setattr(report, "MOST_JOBS", 1)
+    _, text, page = shown(tmp_path, [publish(tmp_path, [answer(0, [f"{j}.com"])], len(j), j) for j in ("old", "newer")])
+    assert "1 older job left out: old." in page and "newer.com" in page and "old.com" not in page
+    assert "old.com" in text
+
+
+@given(st.lists(st.sampled_from([0, 0.01, 0.3, 0.3, 0.31, 0.33, 0.7, 1]), min_size=1, max_size=8))
+def test_lines_that_coincide_are_drawn_apart_and_others_stay_in_place(rates):
+    heights = [line[0][1] for line in charts._apart([[(0, rate)] for rate in rates], 1)]
+    assert all(above - below > 0.0199 for below, above in pairwise(sorted(heights)))
+    for rate, height in zip(rates, heights, strict=True):
+        crowd = sum(abs(rate - other) < 0.2 for other in rates) - 1
+        assert abs(height - rate) <= 0.01 * crowd + 1e-9
+
+
+@pytest.mark.parametrize(
+    ("count", "step", "every", "unit", "stretches"),
+    [
+        (1, 1, None, "day", []),
+        (3, 7, "week", "week", [1]),
+        (4, 7, "week", "week", [1, 2]),
+        (11, 1, None, "day", [1, 5]),
+        (14, 1, None, "day", [7]),
+        (32, 1, None, "week", [7, 16]),
+        (52, 7, "week", "month", [1, 26]),
+        (365, 1, None, "month", [7, 182]),
+        (40, 31, "month", "quarter", [1, 20]),
+    ],
+)
+def test_periods_and_stretches_suit_the_job(count, step, every, unit, stretches):
+    days = [date(2026, 1, 5) + timedelta(days=step * number) for number in range(count)]
+    assert periods.unit_for(days, every) == unit
+    found = periods.comparisons(days)
+    assert [(len(each.before), each.after) for each in found] == [(size, days[-size:]) for size in stretches]
+    assert all(each.before[-1] < each.after[0] for each in found)
 
 
 def test_text_from_outside_stays_text(tmp_path):
@@ -106,7 +180,7 @@ def test_the_report_replaces_only_a_web_page(tmp_path):
 def test_categories_add_up_shares(tmp_path):
     (tmp_path / "c.csv").write_text("domain,category\nb.com,News\nc.com,NEWS\nunused.com,Blogs\n")
     coverage, text, page = shown(tmp_path, [publish(tmp_path, PAPER)], tmp_path / "c.csv")
-    assert coverage.jobs[0].categories == ["News", OTHER]
+    assert coverage.jobs[0].categories.rows == ["News", OTHER]
     assert "News 50.0%\n Uncategorised 50.0%" in text
     assert "2 domains" in page
 
@@ -116,8 +190,8 @@ def test_each_job_has_its_own_categories_unless_a_file_is_given(tmp_path):
         (tmp_path / name).write_text(f"domain,category\na.com,{name}\n")
     files = {"a": str(tmp_path / "One"), "b": None, "c": str(tmp_path / "Two")}
     runs = [publish(tmp_path, [answer(0, ["a.com"])], job=job, categories=file) for job, file in files.items()]
-    assert [job.categories for job in measure(Store(tmp_path), runs).jobs] == [["One"], [], ["Two"]]
-    assert [job.categories for job in measure(Store(tmp_path), runs, tmp_path / "One").jobs] == [["One"]] * 3
+    assert [job.categories.rows for job in measure(Store(tmp_path), runs).jobs] == [["One"], [], ["Two"]]
+    assert [job.categories.rows for job in measure(Store(tmp_path), runs, tmp_path / "One").jobs] == [["One"]] * 3
 
 
 @pytest.mark.parametrize(

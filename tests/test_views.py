@@ -39,6 +39,7 @@ def answer(row, domains=(), spans=None, queries=(), **columns):
         **{"list_row": row, "question_id": f"q{row}", "question": question, "provider": "gemini", "model": "m"},
         **{"repeat": 0, "candidate_index": 0, "listed": True, "attempt_count": 1, "truncated": False},
         **{"status": "grounded" if domains else "ungrounded", "answer": "0123456789", "cost_usd": 0.01},
+        "query_count": len(queries),
         **columns,
         "cells": json.dumps(columns.get("cells", {"question": question})),
         "children": (domains, spans, queries),
@@ -334,6 +335,8 @@ def test_writing_the_script_does_not_import_duckdb():
 
 
 def test_the_docs_name_every_view_column_and_macro(paper):
-    words = set(re.findall(r"`(\w+)", (DOCS / "coverage.md").read_text(encoding="utf-8")))
+    words = set(
+        re.findall(r"`(\w+)", "".join((DOCS / name).read_text("utf-8") for name in ("coverage.md", "findings.md")))
+    )
     columns = {column for view in VIEWS for column in paper.sql(f"FROM {view}").columns}
     assert {*definitions(), *columns} - words == set()

@@ -1,4 +1,4 @@
-"""`coverage_report`: which publishers the answers rest on."""
+"""`coverage_report`: which publishers the answers cite, and which watched names they mention."""
 
 from collections.abc import Sequence
 from os import PathLike
@@ -17,11 +17,8 @@ def coverage_report(
     found, ordered = locate_runs(runs, store, whole_jobs=True)
     if not ordered:
         raise InputError(f"{found.path} has no runs yet. Start one with `citewell run`.")
-    for job in filter(None, (job_file(run, store) for run in names_in(runs))):
-        for summary in ordered:
-            if summary.info.job == job.run:
-                summary.info.settings.categories = job.categories
-    figures = coverage.measure(found, ordered, Path(categories) if categories else None)
+    files = [job for run in names_in(runs) if (job := job_file(run, store))]
+    figures = coverage.measure(found, ordered, Path(categories) if categories else None, files)
     if out:
         with writing_to(out):
             coverage.write_report(figures, Path(out))

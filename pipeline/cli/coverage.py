@@ -10,9 +10,14 @@ from pipeline.cli.output import say
 @click.command()
 @click.argument("runs", metavar="[RUN]...", nargs=-1)
 @options.store
-@click.option("--out", metavar="FILE.html", help="Write the report with charts, in place of the summary.")
+@click.option(
+    "--out", metavar="FILE.html", help="Write the report with its trends and claims, in place of the summary."
+)
 @click.option("--categories", metavar="FILE", help="A list with the columns domain and category.")
 def coverage(runs: tuple[str, ...], store: str | None, out: str | None, categories: str | None) -> None:
-    """Report which publishers the answers rest on. A job stands for all its runs."""
+    """Report which publishers the answers cite, and which watched names they mention.
+
+    A job stands for all its runs. Name its file to use [[watch]] as it now stands.
+    """
     summary = pipeline.coverage_report(runs, out=out, categories=categories, store=store)
     say(out or summary)

@@ -1,4 +1,4 @@
-"""Which publishers the answers rest on, and how that moves: measured from the views, shown as text or as a page."""
+"""Which publishers the answers cite, which names they mention, and how that moves: as text or as a page."""
 
 from pipeline.outputs.coverage.figures import Coverage
 from pipeline.outputs.coverage.measuring import measure

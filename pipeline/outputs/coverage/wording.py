@@ -1,12 +1,26 @@
 """Figures in words, the same for the terminal and the page. Rounding never turns "some" into none or all."""
 
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
+from datetime import date
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 from pipeline.core.text import counted, dollars
-from pipeline.outputs.coverage.figures import Change, Footing, JobCoverage, Model
+from pipeline.outputs.coverage.figures import (
+    Change,
+    Comparison,
+    Footing,
+    Gap,
+    JobCoverage,
+    Model,
+    Move,
+    Standing,
+    Subject,
+)
+from pipeline.outputs.digest.words import Words
 
 SIMULATED = "Simulated: these answers and sources come from Citewell's simulator, not from a real model or the web."
 SPAN_CAVEAT = (
@@ -14,6 +28,18 @@ SPAN_CAVEAT = (
     "Providers mark spans in different ways, so it does not compare them."
 )
 UNDEFINED = "n/a"
+MEASURES = {
+    "name": ["Mention rate", "Share of voice", "Mean place", "Citation rate"],
+    "publisher": ["Cited in", "A source in", "Share"],
+}
+_STATUSES = {
+    "grounded": "answered with sources",
+    "ungrounded": "answered with no source",
+    "fallback": "answered without a search, which had failed",
+    "blocked": "refused by the provider",
+    "failed": "no answer",
+    "pending": "not answered yet",
+}
 
 
 def percent(value: float | None) -> str:
@@ -32,17 +58,43 @@ def mean(value: float) -> str:
     return f"{round(value, 1):g}"
 
 
+def points(move: Move) -> str:
+    """A change of rate in percentage points. It is the difference of the two rates as they are shown."""
+    change = round(round(100 * move.after, 1) - round(100 * move.before, 1), 1)
+    return f"{change:+.1f} points".replace("-", "−") if change else "no change"
+
+
+def interval(standing: Standing) -> str:
+    return f"{math.floor(100 * standing.low + 1e-9)}–{math.ceil(100 * standing.high - 1e-9)}%"
+
+
+def measures(subject: Subject, standing: Standing) -> list[str]:
+    """The values under the `MEASURES` of the subject's kind."""
+    linked = percent(standing.linked_rate if subject.has_domains else None)
+    if subject.kind == "publisher":
+        return [percent(standing.rate), linked, percent(standing.share)]
+    return [percent(standing.rate), percent(standing.share), decimal(standing.mean_place, 1), linked]
+
+
 def scope(job: JobCoverage) -> str:
-    if len(job.run_ids) == 1:
-        return f"Run {job.run_ids[0]}, {job.last_day}"
-    return f"{counted(len(job.run_ids), 'run')} taken together, {job.first_day} to {job.last_day}"
+    runs = f"Run {job.run_ids[0]}" if len(job.run_ids) == 1 else f"{len(job.run_ids):,} runs taken together"
+    models = job.models[0].label if len(job.models) == 1 else counted(len(job.models), "model")
+    size = f": {counted(job.answered, 'answer')} from {models} to {counted(job.questions, 'question')}"
+    return f"{runs}, {_dates(job.days)}{size if job.models else ''}"
 
 
-def headline(job: JobCoverage) -> str:
-    """For a job that has top domains."""
-    grounded, answered = sum(m.counts["grounded"] for m in job.models), sum(m.answered for m in job.models)
-    leaders = ", ".join(list(job.top_domains)[:3])
-    return f"Sources came with {grounded:,} of {counted(answered, 'answered item')}. Most used: {leaders}."
+def _dates(days: Sequence[date]) -> str:
+    return str(days[0]) if days[0] == days[-1] else f"{days[0]} to {days[-1]}"
+
+
+def stretches(comparison: Comparison) -> str:
+    return f"{_dates(comparison.after)} against {_dates(comparison.before)}"
+
+
+def period(day: date, unit: str) -> str:
+    """A period by its first day. A week is named by its Monday."""
+    labels = {"month": f"{day:%Y-%m}", "quarter": f"{day.year} Q{(day.month + 2) // 3}", "year": str(day.year)}
+    return labels.get(unit, str(day))
 
 
 def cautions(job: JobCoverage) -> list[str]:
@@ -51,9 +103,11 @@ def cautions(job: JobCoverage) -> list[str]:
         notes.append(f"Unfinished: {counted(pending, 'item')} pending. A run with fewer answers shows fewer domains.")
     if not job.models:
         notes.append("No items have been published yet.")
+    elif job.answered and job.answered == sum(model.quiet for model in job.models):
+        notes.append("Every search found nothing new.")
     elif not any(model.sources for model in job.models):
         notes.append("No answer has a source.")
-    elif not job.top_domains:
+    elif not job.publishers.total:
         notes.append("No source has a known domain.")
     return notes
 
@@ -63,6 +117,11 @@ def movement(change: Change) -> str:
     if change.answered != change.previous_answered:
         text += f" ({counted(change.answered, 'item')} answered, against {change.previous_answered:,})"
     return text
+
+
+def cause(gap: Gap) -> str:
+    """What went wrong in the digest's words, and then as the tables name it."""
+    return f"{Words(None).cause(gap.cause)} ({gap.status}: {gap.cause})".strip()
 
 
 def some(names: Sequence[str], limit: int) -> str:
@@ -98,27 +157,42 @@ class Line(NamedTuple):
 
 def overview(models: Sequence[Model]) -> list[Line]:
     """A line for each figure, with a value for each model. Gaps and repeats have a line only where there are some."""
-    lines = []
-
-    def add(name: str, show: Callable[[Model], str], meaning: str = "") -> None:
-        lines.append(Line(name, meaning, [show(model) for model in models]))
-
-    add("Items", lambda m: f"{sum(m.counts.values()):,}")
+    add = partial(_line, models)
+    lines = [add("Items", lambda m: f"{sum(m.counts.values()):,}", "a question, put once to a model in a run")]
     for status in models[0].counts:
         if status == "grounded" or any(model.counts[status] for model in models):
-            lines.append(Line(status.capitalize(), "", [f"{model.counts[status]:,}" for model in models]))
-    add("Grounded rate", lambda m: percent(m.grounded_rate), "of answered items, those with a source")
-    add("Span coverage", lambda m: percent(m.span_coverage), "of grounded text, what is attributed to a source")
-    add("Searches an answer", lambda m: decimal(m.queries_per_answer, 1))
-    add("Domains", lambda m: f"{len(m.tallies):,}")
-    if any(model.cited_domains < len(model.tallies) for model in models):
-        add("Domains cited", lambda m: f"{m.cited_domains:,}", "the rest were listed but back no claim")
-    add("Sources of unknown domain", lambda m: f"{m.unknown_sources:,} of {m.sources:,}", "left out of shares")
-    add("Domains with half the share", _half)
-    add("HHI", lambda m: decimal(m.hhi, 3), "1 if one domain has everything")
-    add("Gini", lambda m: decimal(m.gini), "0 if all domains are used equally")
-    add("Questions on one domain or none", lambda m: percent(m.weak_rate))
+            lines.append(Line(status.capitalize(), _STATUSES[status], [f"{m.counts[status]:,}" for m in models]))
+    if any(model.quiet for model in models):
+        lines.append(add("Quiet nights", lambda m: f"{m.quiet:,}", "of the answers above, those with nothing new"))
+    lines += [
+        add("Grounded rate", lambda m: percent(m.grounded_rate), "of all answers, those with a source"),
+        add("Span coverage", lambda m: percent(m.span_coverage), "of grounded text, what is attributed to a source"),
+        add("Searches an answer", lambda m: decimal(m.queries_per_answer, 1)),
+        add("Sources of unknown domain", lambda m: f"{m.unknown_sources:,} of {m.sources:,}", "left out of shares"),
+        add("Questions on one domain or none", lambda m: percent(m.weak_rate), "quiet nights are left out"),
+    ]
     if any(model.repeat_agreement is not None for model in models):
-        add("Agreement between repeats", lambda m: decimal(m.repeat_agreement), "Jaccard overlap of their domains")
-    add("Cost", _cost)
-    return lines
+        meaning = "1 if repeats of a question have the same domains, 0 if they share none"
+        lines.append(add("Agreement between repeats", lambda m: decimal(m.repeat_agreement), meaning))
+    return [*lines, add("Cost", _cost, "of the answers, without readings")]
+
+
+def concentration(models: Sequence[Model]) -> list[Line]:
+    add = partial(_line, models)
+    lines = [add("Domains", lambda m: f"{len(m.tallies):,}", "different publishers among the sources")]
+    if any(model.cited_domains < len(model.tallies) for model in models):
+        lines.append(add("Domains cited", lambda m: f"{m.cited_domains:,}", "the rest were listed but back no claim"))
+    return [
+        *lines,
+        add("Domains with half the share", _half, "this many of the largest are used as often as all the rest"),
+        add(
+            "HHI",
+            lambda m: decimal(m.hhi, 3),
+            "the chance that two sources picked at random have one publisher: 0.1 is like 10 equal publishers",
+        ),
+        add("Gini", lambda m: decimal(m.gini), "0 if all publishers are used equally, near 1 if a few have nearly all"),
+    ]
+
+
+def _line(models: Sequence[Model], name: str, show: Callable[[Model], str], meaning: str = "") -> Line:
+    return Line(name, meaning, [show(model) for model in models])
