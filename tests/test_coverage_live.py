@@ -1,8 +1,11 @@
 """The views, the report and the export over a store that a real run wrote, against the simulator."""
 
+import csv
+
 import duckdb
 from pytest import approx
 
+import pipeline
 from pipeline import coverage_report, write_digest
 from pipeline.outputs.coverage import measure, summary_text
 from pipeline.outputs.export import export
@@ -10,6 +13,8 @@ from pipeline.outputs.views import script
 from pipeline.store.layout import Store
 from pipeline.store.summary import find_run
 from tests.digests import job_file
+from tests.manual import blocks, follow, page
+from tests.support import sql
 from tests.test_export import read
 
 MODELS = ["gemini-3.5-flash-lite", "gemini-3.5-flash"]
@@ -58,3 +63,38 @@ def test_keys_added_to_a_job_file_after_its_run_are_used(world):
     job = job_file(world, categories="c.csv", digest="site")
     assert "Fiction" in coverage_report([job], store=world.store)
     assert write_digest(job, store=world.store) == world.folder / "site" / "news.html"
+
+
+def test_editing_the_watched_names_costs_no_request_and_applies_to_every_week(world):
+    pipeline.init("tracking", world.folder)
+    job = world.folder / "job.toml"
+    for week, day in enumerate(("2026-03-04", "2026-03-15")):
+        world.scenario.days_ahead = week
+        world.run(job, date=day)
+    sent = len(world.requests)
+    assert sent == 2 * 2 * 12
+    job.write_text(job.read_text().replace('name = "Nordhjul"', 'name = "Pedalo & Co"'))
+    query = "SELECT run_id, mentioned FROM visibility WHERE name = 'Pedalo & Co' ORDER BY run_id"
+    expected = world.sql("SELECT run_id, count(*) FROM answers WHERE answer LIKE '%Pedalo & Co%' GROUP BY 1 ORDER BY 1")
+    assert [run_id for run_id, _ in expected] == ["tracking-2026-03-02", "tracking-2026-03-09"]
+
+    assert pipeline.connect(runs=[job]).sql(query).fetchall() == expected
+    assert "Pedalo & Co" in coverage_report([job])
+    assert world.sql(query) == [] and "Nordhjul" in coverage_report(["tracking"], store=world.store)
+    # Any run of the job gives the store the new names, even that of an old week.
+    assert world.run(job, date="2026-03-04").exit_code == 0
+    assert world.sql(query) == expected
+    assert len(world.requests) == sent
+
+
+def test_the_how_to_goes_from_init_to_a_report_in_which_the_names_appear(tmp_path):
+    text = page("howto-tracking.md")
+    cron = blocks(text, "cron")[0].split(" ", 5)[5]
+    (tmp_path / ".citewell.env").write_text("GEMINI_API_KEY=simulated\n")
+    printed = follow(f"{text}```sh\nrm report.html\ncd /\n{cron}```", tmp_path)
+    assert "Mentioned most: Velora" in printed
+    rates = {row["name"]: float(row["rate"]) for row in csv.DictReader((tmp_path / "bikes/visibility.csv").open())}
+    assert rates.keys() == {"Velora", "Kestrel Bikes", "Nordhjul", "Pedalo & Co"} and min(rates.values()) > 0
+    report = (tmp_path / "bikes/report.html").read_text(encoding="utf-8")
+    assert "Absent while rivals appear" in report and "Pedalo &amp; Co sells a sound town bike" in report
+    assert sql(tmp_path / "bikes/store", "SELECT count(*) FROM attempts") == [(24,)]

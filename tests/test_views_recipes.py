@@ -6,6 +6,7 @@ import re
 import pytest
 from pytest import approx
 
+from pipeline.core.settings import Watch
 from pipeline.outputs.views import add_views
 from pipeline.store.layout import Store
 from pipeline.store.query import open_tables
@@ -15,8 +16,14 @@ PAGE = (DOCS / "recipes.md").read_text(encoding="utf-8")
 RECIPES = dict(re.findall(r"^## ([^\n]+)\n.*?```sql\n(.*?)```", PAGE, re.MULTILINE | re.DOTALL))
 FIRST, SECOND = datetime.date(2026, 3, 1), datetime.date(2026, 3, 2)
 EXPECTED = {
+    "A watched name over time": [
+        (FIRST, "m", 0, None, None, 0),
+        (SECOND, "m", 0.5, 1 / 3, 2, 0.5),
+        (FIRST, "n", 0, None, None, 0),
+    ],
+    "The publishers behind the answers that leave a name out": [("example.com", 1)],
     "The leading publishers of the newest run": [("m", "example.com", 2, 2 / 3), ("m", "new.org", 1, 1 / 3)],
-    "One publisher over time": [(FIRST, "m", 0, 0, 0.65762), (SECOND, "m", 1, 0.34238, 1), (FIRST, "n", 0, 0, 0.79345)],
+    "One publisher over time": [(FIRST, "m", 0, 0, 0.79345), (SECOND, "m", 1, 0.34238, 1), (FIRST, "n", 0, 0, 0.79345)],
     "The claims that a publisher backs": [
         (SECOND, "Question 0?", "01234", "https://example.com/0"),
         (SECOND, "Question 1?", "01234", "https://example.com/0"),
@@ -48,9 +55,12 @@ def store(tmp_path_factory):
         answer(0, ["old.org"], model="n", cost_usd=None, **health),
         answer(1, status="failed", error_kind="timeout", error="No reply", **health),
     ]
-    second = [answer(0, ["example.com", "new.org"], None, ["solar"], **energy), answer(1, ["example.com"], **health)]
+    second = [
+        answer(0, ["example.com", "new.org"], None, ["solar"], answer="01234 Bolt, Acme", **energy),
+        answer(1, ["example.com"], answer="01234 Bolt", **health),
+    ]
     publish(path, first)
-    publish(path, second, day=2)
+    publish(path, second, day=2, watch=[Watch(name="Acme", domains=["new.org"]), Watch(name="Bolt")])
     publish(path, [answer(2, **health)], job="other")
     return Store(path)
 
@@ -63,5 +73,5 @@ def test_every_recipe_has_an_expected_result():
 @pytest.mark.parametrize("title", EXPECTED)
 def test_recipe(store, title):
     connection = open_tables(store)
-    add_views(connection, RECIPES[title])
+    add_views(connection, RECIPES[title], store=store)
     assert connection.sql(RECIPES[title]).fetchall() == [approx(row, abs=1e-5) for row in EXPECTED[title]]
