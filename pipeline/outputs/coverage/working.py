@@ -14,6 +14,12 @@ from pipeline.outputs.coverage.periods import first_day
 if TYPE_CHECKING:
     import duckdb
 
+# On a year of runs, cached footers and memory that DuckDB has freed take 60 MB, and each further thread takes 20 MB.
+_FRUGAL = """
+SET parquet_metadata_cache = false;
+SET allocator_bulk_deallocation_flush_threshold = '8MB';
+SET threads = least(current_setting('threads'), 3);
+"""
 _ASKED = """
 CREATE TABLE models AS
 SELECT provider, model, row_number() OVER (ORDER BY min(position), provider, model)::INTEGER - 1 AS engine,
@@ -72,6 +78,7 @@ class Working:
         self.rows(f"CREATE TABLE kept AS FROM {view}; DROP VIEW {view}; ALTER TABLE kept RENAME TO {view}")
 
     def build(self) -> None:
+        self.rows(_FRUGAL)
         self.keep("items")
         self.rows(
             """CREATE TABLE run_numbers AS
