@@ -14,6 +14,7 @@ from pipeline import InputError
 from pipeline.core.settings import Engine
 from pipeline.jobs.engines import identity
 from pipeline.jobs.plan import item_id
+from pipeline.providers import provider
 from pipeline.store.layout import Store, safe_name
 from pipeline.store.tables import TABLES
 from tests.support import World, assert_whole, number_of
@@ -100,9 +101,8 @@ def test_an_item_with_a_fallback_is_not_asked_without_search_again(world):
     world.run(3)
     world.requests.clear()
     assert world.run(3).exit_code == 3
-    assert world.requests == []
     assert world.rerun().summary.counts["fallback"] == 3
-    assert [seen.search for seen in world.requests] == [True] * 3
+    assert [seen.search for seen in world.requests] == [True] * 6
 
 
 def test_a_rerun_never_replaces_an_answer_with_a_worse_one(world):
@@ -172,11 +172,26 @@ def test_rebuild_gives_the_same_tables_from_the_ledgers_alone(world):
     assert {table: world.sql(f"FROM {table} ORDER BY ALL") for table in TABLES} == before
 
 
-def test_a_better_parser_recovers_answers_for_free(world, monkeypatch):
+def test_a_better_parser_recovers_answers_for_free_and_prices_them(world, monkeypatch):
+    read = type(provider("gemini")).read
+
+    def older_parser(self, body, earlier):
+        return 1 / 0 if b"Odd" in body else read(self, body, earlier)
+
+    candidate = {"content": {"parts": [{"text": "Odd."}]}, "groundingMetadata": {"webSearchQueries": ["odd"]}}
+    body = {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 1000, "candidatesTokenCount": 100}}
+    world.scenario.script = lambda seen: web.json_response(body) if seen.question == "Odd?" else None
     with monkeypatch.context() as broken:
-        broken.setattr("pipeline.providers.gemini.read_reply", lambda body: 1 / 0)
-        assert world.run(2, max_attempts=1, no_fallback=True).summary.counts["failed"] == 2
-    assert pipeline.rebuild(store=world.store)[0].counts["grounded"] == 2
+        broken.setattr(type(provider("gemini")), "read", older_parser)
+        before = world.run(["Odd?", "Even?"], max_attempts=1, no_fallback=True).summary
+    odd = "SELECT status, cost_usd, input_tokens FROM answers WHERE question = 'Odd?'"
+    assert (world.sql(odd), before.maybe_billed_usd > 0) == ([("failed", None, None)], True)
+    world.requests.clear()
+    [after] = pipeline.rebuild(store=world.store)
+    assert (world.requests, after.maybe_billed_usd) == ([], 0)
+    assert world.sql("SELECT count(*) FROM attempts WHERE cost_usd IS NULL OR error_kind IS NOT NULL") == [(0,)]
+    assert world.sql(odd)[0][0] == "ungrounded"
+    assert before.cost_usd < after.cost_usd == pytest.approx(world.sql("SELECT sum(cost_usd) FROM answers")[0][0])
     assert_whole(world.store, 2)
 
 

@@ -8,6 +8,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,8 @@ from pipeline.store.summary import Summary, published, save_published, summarize
 from pipeline.store.tables import NEWER_TABLES, AnswerId
 
 log = logging.getLogger("citewell")
+
+_Values = dict[str, list[Any]]
 
 
 def upgrade_store(store: Store) -> None:
@@ -106,6 +109,7 @@ def _published_marks(ledger: Ledger) -> Iterator[tuple[int, int, bytes]]:
 
 def _upgrade_parts(store: Store, run_id: str, group: Group, summary: Summary | None) -> None:
     """Gives a group's files the present columns. One that cannot be read is deleted, and published again."""
+    unknown = set() if group is None else _items_of_unknown_cost(store.part("attempts", run_id, group))
     with staging(store, run_id, group) as folder:
         for table in tables_of(group):
             part = Path(store.part(table, run_id, group or 0))
@@ -113,31 +117,41 @@ def _upgrade_parts(store: Store, run_id: str, group: Group, summary: Summary | N
                 write_part(table, run_id, folder / table, [])
                 continue
             try:
-                _widen(table, run_id, part, folder / table, summary)
+                _widen(table, run_id, part, folder / table, partial(_format_2_values, table, summary, unknown))
             except Unreadable:
                 (folder / table).unlink(missing_ok=True)
                 part.unlink(missing_ok=True)
 
 
-def _widen(table: str, run_id: str, old: Path, new: Path, summary: Summary | None) -> None:
+def _items_of_unknown_cost(attempts: str) -> set[str]:
+    with suppress(Unreadable):
+        rows = (row for batch in read_batches(attempts) for row in batch.select(["item_id", "cost_usd"]).to_pylist())
+        return {row["item_id"] for row in rows if row["cost_usd"] is None}
+    return set()
+
+
+def _widen(table: str, run_id: str, old: Path, new: Path, values_for: Callable[[pa.RecordBatch], _Values]) -> None:
     if read_columns(old) == schema(table).names:
         return
     with closing(Part(table, run_id, new)) as part:
         for batch in read_batches(old):
-            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-            added = _new_columns(table, batch, summary)
-            for field in schema(table):
-                if field.name not in columns:
-                    columns[field.name] = pa.array(added.get(field.name, [None] * len(batch)), field.type)
+            columns = {field.name: pa.nulls(len(batch), field.type) for field in schema(table)}
+            columns.update(zip(batch.schema.names, batch.columns, strict=True))
+            columns.update({name: pa.array(values, columns[name].type) for name, values in values_for(batch).items()})
             part.write([[columns[name] for name in schema(table).names[1:]]])
         part.finish()
 
 
-def _new_columns(table: str, batch: pa.RecordBatch, summary: Summary | None) -> dict[str, list[Any]]:
-    """The values of the columns that format 2 added, where they are not NULL."""
+def _format_2_values(table: str, summary: Summary | None, unknown: set[str], batch: pa.RecordBatch) -> _Values:
+    """The new columns that are not NULL, and `cost_usd`, which format 1 gave as 0 where it was unknown."""
     if table == "runs" and summary:
-        return {"maybe_billed_usd": [summary.maybe_billed_usd] * len(batch)}
-    if table == "answers" and summary and summary.info.window_end:
-        quiet = [is_quiet(row) for row in batch.select(["status", "answer", "query_count"]).to_pylist()]
-        return {"window_start": [summary.info.window_start] * len(batch), "quiet": quiet}
-    return {"quiet": [False] * len(batch)}
+        return {"cost_usd": [summary.cost_usd], "maybe_billed_usd": [summary.maybe_billed_usd]}
+    if table != "answers":
+        return {}
+    start = summary.info.window_start if summary else None
+    rows = batch.select(["item_id", "cost_usd", "status", "answer", "query_count"]).to_pylist()
+    return {
+        "cost_usd": [row["cost_usd"] or None if row["item_id"] in unknown else row["cost_usd"] for row in rows],
+        "window_start": [start] * len(rows),
+        "quiet": [start is not None and is_quiet(row) for row in rows],
+    }

@@ -197,17 +197,20 @@ def _answer_columns(key: str, status: str, candidate: Candidate, model_version: 
 
 
 def _spent(attempts: Sequence[_Attempt]) -> dict[str, Any]:
-    """An item's tokens and cost. What is unknown is NULL, never 0."""
-    cost, read, wrote, thought, unpriced, unknown = 0.0, 0, 0, 0, False, False
+    """An item's tokens and known cost. What is unknown is NULL, never 0."""
+    cost, read, wrote, thought = 0.0, 0, 0, 0
+    replied = unpriced = unknown = False
     for each in attempts:
         cost += each.cost_usd or 0
         read += each.input_tokens or 0
         wrote += each.output_tokens or 0
         thought += each.thought_tokens or 0
-        if each.cost_usd is None:
-            unknown = True
-            unpriced = unpriced or each.input_tokens is not None
-    if unknown and not (cost or read or wrote):
+        has_reply = each.input_tokens is not None
+        # A probe's small price must not pass for the cost of an item whose own requests all went unanswered.
+        replied |= has_reply and each.purpose in ("answer", "turn")
+        unknown |= each.cost_usd is None
+        unpriced |= each.cost_usd is None and has_reply
+    if unknown and not replied:
         return _NO_COST
     known = None if unpriced or (unknown and not cost) else cost
     return {"input_tokens": read, "output_tokens": wrote, "thought_tokens": thought, "cost_usd": known}

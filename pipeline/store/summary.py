@@ -179,8 +179,8 @@ _decode = msgspec.json.Decoder(Summary).decode
 
 
 def read_summaries(store: Store, run_ids: Iterable[str] | None = None) -> list[Summary]:
-    """Oldest first. A run that is being written is counted from its ledger, the others from their last publishing."""
-    unsettled = store.open_run_ids()
+    """Oldest first. A run that is being written, or has an older format, is counted from its ledger."""
+    unsettled = store.open_run_ids() if store.upgraded else store.run_ids()
     summaries = []
     for run_id in store.run_ids() if run_ids is None else run_ids:
         summary = None if run_id in unsettled else published(store, run_id)
