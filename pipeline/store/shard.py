@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 
 from pipeline.core.readings import Mark
 from pipeline.core.records import Candidate, Reply
+from pipeline.grounding.markup import without_marks
 from pipeline.store.decided import finding_rows, is_quiet, marks_in
 from pipeline.store.ledger import Ledger
 from pipeline.store.parquet import Part, Rows, table_rows
@@ -171,6 +172,7 @@ class Shard:
     def _add_claims(self, item: _Item, own: dict[str, Any], marks: list[Mark]) -> None:
         for index, mark in enumerate(marks):
             row = dict(asdict(mark), claim_index=index, start_char=mark.start, end_char=mark.end)
+            row["text"] = without_marks(mark.text)
             self._flat["claims"].add(dict(row, answer_id=own["answer_id"], question=item.question))
             self.size += 100 + len(mark.text) + len(mark.context)
 
