@@ -11,6 +11,7 @@ import pipeline
 from pipeline.simulator import Say, Scenario
 from tests.support import citewell, serving, sql, write_list
 from tests.test_crashes import started, wait_for
+from tests.test_upgrade import unpack
 
 EXTRACT = {
     "ceo": "The current chief executive",
@@ -76,11 +77,12 @@ def test_a_changed_table_pays_for_readings_alone_and_no_reading_is_paid_for_twic
     assert sent(world) == {"extract": 3}
 
 
-def test_a_finished_run_gains_findings_without_a_search(world):
-    world.run(3)
-    sent(world)
-    result = world.run(3, extract={"ceo": "The chief executive"})
-    assert (sent(world), result.summary.findings["ceo"]["missing"]) == ({"extract": 3}, 3)
+def test_a_run_that_version_0_1_finished_gains_findings_without_a_search(world):
+    world.store = unpack(world.folder)
+    world.scenario.script = lambda seen: Say('{"first": [{"value": "x", "claims": [1]}]}')
+    result = world.run(["Grounded?", "Replaced?", "Ungrounded?"], extract={"first": "Its first word"})
+    assert (result.exit_code, sent(world), world.sql(UNSOUND)) == (0, {"extract": 3}, [])
+    assert world.sql("SELECT evidence FROM findings ORDER BY answer_id") == [("inferred",)] * 2 + [("unsourced",)]
 
 
 @pytest.mark.parametrize("reader_works", [True, False])
