@@ -10,6 +10,7 @@ PARTS = {
     "nights": "nights:main",
     "novelty": "novelty:main",
     "history": "history:main",
+    "research": "research:main",
     "scale": "scale:main",
     "shapes": "scale:shapes",
     "commands": "commands:main",

@@ -84,6 +84,7 @@ def test_editing_the_watched_names_costs_no_request_and_applies_to_every_week(wo
     # Any run of the job gives the store the new names, even that of an old week.
     assert world.run(job, date="2026-03-04").exit_code == 0
     assert world.sql(query) == expected
+    assert duckdb.connect().execute((world.store / "views.sql").read_text("utf-8")).sql(query).fetchall() == expected
     assert len(world.requests) == sent
 
 

@@ -14,6 +14,7 @@ from pipeline.api.result import Result
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Engine, Job
 from pipeline.jobs.estimate import Estimator, describe
+from pipeline.outputs.views import write_script
 from pipeline.readings.asking import Reader, ask_readings, decide_all
 from pipeline.sending.answers import Target
 from pipeline.sending.endpoint import resolve, resolve_all
@@ -148,7 +149,10 @@ def _refuse_if_wrong_kind(invocation: Invocation, ledger: Ledger, before: Summar
 def _publish(ledger: Ledger, invocation: Invocation, stops: Sequence[Stop]) -> Summary:
     words = " ".join(stop.message for stop in stops) or None
     ledger.save_info(replace(ledger.info(), stopped=words, stop_kinds=[stop.kind for stop in stops]))
-    return invocation.publisher.publish_all(ledger)
+    summary = invocation.publisher.publish_all(ledger)
+    # The views hold the job's watched names, which this invocation may have changed.
+    write_script(ledger.store)
+    return summary
 
 
 async def with_digest(result: Result, store: Store) -> Result:
