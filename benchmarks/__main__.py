@@ -14,6 +14,7 @@ PARTS = {
     "scale": "scale:main",
     "shapes": "scale:shapes",
     "commands": "commands:main",
+    "upkeep": "upkeep:main",
     "digest": "digest:main",
     "million": "scale:million",
 }

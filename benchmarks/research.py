@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks.timing import citewell, report, run_list, scratch, write_list
 
-_JOB = """
+JOB = """
 list = "q.txt"
 store = "store"
 every = "month"
@@ -39,7 +39,7 @@ uvloop.run(serve())
 
 
 @contextmanager
-def _serving(days_ahead: int) -> Iterator[str]:
+def serving_on(days_ahead: int) -> Iterator[str]:
     with subprocess.Popen([sys.executable, "-c", _SERVER, str(days_ahead)], stdout=subprocess.PIPE) as server:
         try:
             yield server.stdout.readline().decode().strip()
@@ -48,9 +48,9 @@ def _serving(days_ahead: int) -> Iterator[str]:
 
 
 def _rows(count: int) -> Iterator[tuple[str, ...]]:
-    with scratch() as folder, _serving(0) as may, _serving(31) as june:
+    with scratch() as folder, serving_on(0) as may, serving_on(31) as june:
         job, store = Path(folder, "job.toml"), Path(folder, "store")
-        job.write_text(_JOB)
+        job.write_text(JOB)
         write_list(Path(folder, "q.txt"), count)
         steps = {
             "First month": lambda: run_list(job, may, store, "--date", "2026-05-01"),

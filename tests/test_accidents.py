@@ -57,7 +57,8 @@ def copy(world, original):
 def tables(world, names=TABLES):
     with pipeline.connect(world.store) as db:
         return {
-            name: db.sql(f"SELECT COLUMNS(lambda c: c != 'settings') FROM {name} ORDER BY ALL").fetchall() for name in names
+            name: db.sql(f"SELECT COLUMNS(lambda c: c != 'settings') FROM {name} ORDER BY ALL").fetchall()
+            for name in names
         }
 
 
@@ -121,6 +122,16 @@ def test_a_damaged_ledger_is_named_and_stops_no_other_run(copy, kept):
     assert_whole(copy.store, 10)
     pipeline.purge("news-2026-03-01", store=copy.store)
     assert len(pipeline.rebuild(store=copy.store)) == 4
+
+
+@pytest.mark.parametrize("change", ["marks SET rows = substr(rows, 2)", "states SET engine = 9"])
+def test_damage_inside_a_ledgers_value_is_named_and_costs_no_published_row(copy, change):
+    before = tables(copy)
+    with closing(sqlite3.connect(copy.store / "ledgers/news-2026-03-01.sqlite")) as db, db:
+        db.execute(f"UPDATE {change}")
+    with pytest.raises(InputError, match=r"(?s)news-2026-03-01.sqlite \w+ (to )?be damaged.*other runs were rebuilt"):
+        pipeline.rebuild(store=copy.store)
+    assert tables(copy) == before
 
 
 def _export(world):

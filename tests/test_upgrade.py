@@ -201,7 +201,9 @@ def test_it_is_only_read_while_an_older_citewell_runs_in_it(old):
 
 def test_a_read_only_old_store_can_be_read(old):
     before = contents(old.store)
-    query = "SELECT count(*) FILTER (NOT quiet), (SELECT count(*) FROM claims), (SELECT count(*) FROM findings) FROM answers"
+    query = (
+        "SELECT count(*), (SELECT count(*) FROM claims), (SELECT count(*) FROM findings) FROM answers WHERE NOT quiet"
+    )
     for arguments, expected in [
         (("sql", query, "--format", "csv"), "20,17,0"),
         (("show", "questions:0:1"), "A sodium battery"),

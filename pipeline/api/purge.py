@@ -59,7 +59,7 @@ def plan_purge(runs: Sequence[Where], older_than: int | None, store: Where) -> P
 
 
 def _last_day(store: Store, summary: Summary) -> date:
-    """A run that is not daily may have grown for months, and is as old as its newest request."""
+    """The day from which a run's age counts. One that is not daily may grow for months, so its last request counts."""
     if summary.info.settings.daily:
         return summary.info.run_date
     # A damaged ledger must not stop the other runs from being purged.

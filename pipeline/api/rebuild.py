@@ -35,6 +35,8 @@ def rebuild(run: Where = None, *, store: Where = None) -> list[Summary]:
             rebuilt += _rebuild(found, run_id)
         except InputError as error:
             problems.append(str(error))
+        except (LookupError, TypeError, ValueError) as error:
+            problems.append(f"Run {run_id} cannot be rebuilt ({error!r}). {found.ledger(run_id)} may be damaged.")
     if problems:
         raise InputError("\n".join(problems + ["The other runs were rebuilt."] * bool(rebuilt)))
     return rebuilt

@@ -120,7 +120,7 @@ class Store:
         return not os.access(self.path / "ledgers", os.W_OK)
 
     def create(self, simulated: bool | None = None) -> bool:
-        """Makes the store if there is none, and returns whether it did. Settles its kind if that is still open."""
+        """Makes the store if there is none, and returns whether it did. Notes `simulated` if that is not known yet."""
         with self.writing():
             (self.path / "ledgers").mkdir(parents=True, exist_ok=True)
             with self.lock("store"):

@@ -18,6 +18,7 @@ import msgspec
 from pipeline.core.errors import InputError
 from pipeline.core.readings import ReadingState
 from pipeline.core.settings import Engine, RunInfo
+from pipeline.core.text import one_line
 from pipeline.store import readings, schema
 from pipeline.store.layout import FORMAT, Store
 from pipeline.store.places import kept_in, seen_from
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 Row = TypeVar("Row", bound=msgspec.Struct)
 
 _BUNDLE_BYTES_KEPT = 8 * 2**20
+_UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, sqlite3.OperationalError)
 
 
 class Attempt(NamedTuple):
@@ -117,34 +119,29 @@ class Ledger:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        """Gives the errors that a damaged or unreadable file causes a message that names the file."""
         self.db.close()
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-        if error and code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            raise self._damage(error) from error
+        path, cure = self.store.ledger(self.run_id), "Restore it from a backup, or move it away."
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
         if error and code == sqlite3.SQLITE_CANTOPEN:
             raise self._unreadable(error) from error
-
-    def _damage(self, error: BaseException) -> InputError:
-        path = self.store.ledger(self.run_id)
-        return InputError(f"{path} is damaged ({error}). Restore it from a backup, or move it away.")
+        if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            raise InputError(f"{path} is damaged ({error}). {cure}") from error
+        # SQLite has no checksums, so damage inside a value shows only when the value is decoded.
+        if code == sqlite3.SQLITE_ERROR and isinstance(error, _UNDECODABLE):
+            raise InputError(f"{path} seems to be damaged ({one_line(str(error), 100)}). {cure}") from error
 
     def _unreadable(self, error: BaseException) -> InputError:
         return InputError(f"Cannot open {self.store.ledger(self.run_id)}: {error}. Check its permissions.")
 
-    def _decode(self, stored: bytes, shape: type[Row]) -> Row:
-        try:
-            return msgspec.json.decode(stored, type=shape)
-        except (ValueError, msgspec.DecodeError) as error:
-            raise self._damage(error) from error
-
     @property
     def format(self) -> int:
-        """Format 1 set no version."""
+        """The store format of this ledger. Format 1 left SQLite's version number at 0."""
         return int(self.one("PRAGMA user_version")) or 1
 
     def prepare_to_write(self) -> None:
-        # Large pages mean few writes for each response, and WAL lets readers in. FULL syncs every commit, and
-        # fullfsync makes that sync reach the disk on macOS too.
+        # With large pages, a response takes few writes. WAL lets other processes read during a run. FULL syncs every
+        # commit, and fullfsync makes that sync reach the disk itself on macOS, where it would stop at the cache.
         self.db.executescript(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON"
         )
@@ -176,14 +173,14 @@ class Ledger:
         self.db.execute("DELETE FROM meta")
 
     def info(self) -> RunInfo:
-        return seen_from(self.store, self._decode(self.get("run"), RunInfo))
+        return seen_from(self.store, msgspec.json.decode(self.get("run"), type=RunInfo))
 
     def save_info(self, info: RunInfo) -> None:
         self.put("run", msgspec.json.encode(kept_in(self.store, info)))
 
     def engines(self) -> dict[int, Engine]:
         rows = self.db.execute("SELECT id, settings FROM engines")
-        return {number: self._decode(settings, Engine) for number, settings in rows}
+        return {number: msgspec.json.decode(settings, type=Engine) for number, settings in rows}
 
     def save_engine(self, number: int, engine: Engine) -> None:
         self.db.execute("UPDATE engines SET settings = ? WHERE id = ?", (msgspec.json.encode(engine), number))
@@ -233,7 +230,7 @@ class Ledger:
         return zstandard.ZstdCompressor(level=-3, write_checksum=True).compress
 
     def _insert(self, target: str, rows: Sequence[tuple[Any, ...]], conflict: str = "") -> None:
-        """Inserts many rows with each statement, because after each one the thread waits for the interpreter lock."""
+        """Inserts 64 rows a statement. After each statement this thread must win the GIL back, which is slow."""
         for start in range(0, len(rows), 64):
             some = rows[start : start + 64]
             values = ",".join([f"({','.join('?' * len(some[0]))})"] * len(some))
@@ -243,7 +240,7 @@ class Ledger:
         return dict(self.db.execute("SELECT shard, changes FROM stale ORDER BY shard"))
 
     def mark_stale(self, positions: str) -> None:
-        """Has the shards of these positions, which a query gives, counted and published again."""
+        """Marks shards to be counted and published again. `positions` is a query with a `position` column."""
         self.db.execute(
             f"""INSERT INTO stale SELECT DISTINCT position / {SHARD_SIZE}, 1 FROM ({positions}) WHERE true
             ON CONFLICT DO UPDATE SET changes = changes + 1"""
@@ -259,7 +256,7 @@ class Ledger:
         self.db.execute(f"UPDATE stale SET changes = 0 WHERE shard IN ({shards})")
 
     def mark_published(self, shard: int, changes: int) -> None:
-        """The shard stays stale if it has changed since the publisher read it."""
+        """`changes` is the count that the publisher saw. If the shard has changed since, it stays stale."""
         with self.transaction():
             if self.one("SELECT changes FROM stale WHERE shard = ?", shard) == changes:
                 if changes:
@@ -311,7 +308,7 @@ class Ledger:
         return bodies if stream.eof else None
 
     def rows(self, columns: str, source: str, *values: object) -> list[list[Any]]:
-        """Fetches all of a query's rows as one JSON value, to wait for the interpreter lock once and not for each."""
+        """Fetches a query's rows as one JSON value. Row by row, this thread would wait for the GIL after each."""
         query = f"SELECT CAST(json_group_array(json_array({columns})) AS BLOB) FROM (SELECT * FROM {source})"
         rows: list[list[Any]] = msgspec.json.decode(self.one(query, *values))
         return rows

@@ -86,7 +86,7 @@ def _fill_format_2(ledger: Ledger) -> None:
     ledger.save_info(run)
     if run.window_end:
         ledger.db.executemany("INSERT OR REPLACE INTO marks VALUES (?, ?, ?)", _published_marks(ledger))
-        # A night that was finished before there were readings gets none: its page has been read.
+        # A night that is already finished gets no readings, so that its page stays as it was sent.
         if not ledger.one("SELECT 1 FROM states WHERE listed AND status = 'pending'"):
             ledger.put("unread", 1)
 

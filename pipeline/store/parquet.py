@@ -25,7 +25,8 @@ _TYPES = {
     "INTEGER[]": pa.list_(pa.field("element", pa.int32())),
     "VARCHAR[]": pa.list_(pa.field("element", pa.string())),
 }
-# Dictionaries pay for themselves on short values that repeat, and statistics on what queries filter by.
+# Both cost time to write, so only columns of short, repeated values get a dictionary, and only those that queries
+# filter by get statistics.
 _REPEATING = [
     *("run_id", "answer_id", "kind", "domain", "placement", "status", "provider", "model"),
     *("novelty", "verdict", "name", "evidence", "review"),

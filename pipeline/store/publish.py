@@ -41,7 +41,10 @@ class Publisher:
             return ledger.info().window_end is not None
 
     def keep(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
-        """Spares parsing an item's new answer again. A news run keeps none, as its claims need the whole reply."""
+        """Holds a parsed answer until its shard is published, so that it is not parsed twice.
+
+        A news run holds none: placing its claims needs the whole reply, and only the rows are held.
+        """
         if self._kept_bytes < _KEPT_BYTES and not self._is_news:
             number = position // SHARD_SIZE
             shard = self._kept.get(number) or self._kept.setdefault(number, Shard(self._run_id, number))

@@ -90,7 +90,7 @@ def _linked(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack) -
         cleanup.enter_context(FileLock(Path(folder, "lock"), thread_local=False))
         for table in TABLES:
             for part in _parts(store, table, run_ids):
-                # The link's name gives its table, run and file, so that DuckDB's errors do.
+                # DuckDB's errors quote the link's name, so that name says which table, run and file it is.
                 files[table].append(f"{folder}/{'.'.join(Path(part).parts[-3:])}")
                 os.link(part, files[table][-1])
     return files

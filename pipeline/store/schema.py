@@ -12,7 +12,7 @@ CREATE TABLE engines (id INTEGER PRIMARY KEY, identity TEXT UNIQUE, settings TEX
 CREATE TABLE items (
     position INTEGER PRIMARY KEY, item_id TEXT, question_id TEXT, repeat INTEGER, list_row INTEGER,
     section TEXT, question TEXT, fields TEXT, cells TEXT);
--- Apart from `items`, so that an answer rewrites a narrow row. `best` is the attempt that holds the answer.
+-- Apart from `items`, so that an answer rewrites only a small row. `best` is the attempt that holds the answer.
 CREATE TABLE states (
     position INTEGER PRIMARY KEY, engine INTEGER, listed INTEGER, status TEXT DEFAULT 'pending',
     rank INTEGER DEFAULT 0, best INTEGER, error_kind TEXT, error TEXT);

@@ -1,4 +1,4 @@
-"""Derives one shard's rows from the ledger. One odd body never blocks the others."""
+"""Derives one shard's rows from the ledger. A response that cannot be read affects only its own item."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
@@ -86,7 +86,7 @@ class Shard:
         """By position, the columns of `answers` that come from each candidate of the reply."""
 
     def add_answer(self, position: int, attempt: int, with_search: bool, reply: Reply) -> None:
-        """Each item's answer once at most, and it must be the one that the ledger has when `write` is called."""
+        """Call it at most once for an item, with the answer that the ledger will have when `write` is called."""
         self._answers[position] = []
         for index, each in enumerate(reply.candidates):
             key = answer_id(self._run_id, position, attempt, index)
@@ -125,7 +125,7 @@ class Shard:
     def _write_group(self, parts: dict[str, Part]) -> None:
         for name, rows in self._flat.items():
             parts[name].write_rows(rows)
-        # Spreading copies the text twice, so the answers that were kept are taken a row group at a time.
+        # `unnest` makes two copies of the text, so it is given only a row group's worth of answers at a time.
         while packed := self._nested.take(_ROW_GROUP_SIZE // _PACK_SIZE):
             for name, columns in unnest(pa.concat_arrays(packed)).items():
                 parts[name].write([columns])

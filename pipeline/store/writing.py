@@ -48,7 +48,7 @@ def writable(store: Store, run_id: str) -> Iterator[Ledger]:
         with Ledger(store, run_id) as ledger:
             ledger.prepare_to_write()
             if ledger.format < FORMAT:
-                # It has come back from a backup that is older than the store's upgrade.
+                # This ledger was restored from a backup that was made before the store was upgraded.
                 from pipeline.store.migrations import upgrade_ledger
 
                 ledger.mark_all_stale()
@@ -56,7 +56,7 @@ def writable(store: Store, run_id: str) -> Iterator[Ledger]:
             try:
                 yield ledger
             except InputError:
-                # Bad input is refused before anything changes, so the run is as settled as it was.
+                # Bad input is refused before anything changes, so tables that matched the ledger still do.
                 if not was_open:
                     _close(ledger)
                 raise
@@ -119,7 +119,7 @@ def mend(store: Store, run_ids: Iterable[str]) -> None:
             with store.writing(), _repairing(store, run_id) as ours:
                 if ours and (parts := _unsound(store, run_id)):
                     cause = f"{store.command('rebuild', run_id)} writes it again from the ledger."
-                    # A run that is still open has readings to decide first, which `recover` has just failed to do.
+                    # If the run is still open, `recover` has just failed to publish it, and has said why.
                     if not store.is_open(run_id):
                         log.warning("%s is missing or damaged. Publishing it again from the ledger.", parts[0])
                         _republish(store, run_id)
