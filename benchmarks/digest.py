@@ -1,137 +1,100 @@
-"""Times the digest of 200 questions with a year of runs behind it: `python -m benchmarks.digest`.
+"""The time to write a 200-question night, and the archive's size after a year: `python -m benchmarks digest`.
 
-The answers are made up, at the size of real ones: 15 cited sentences, 10 sources behind long redirect links, and
-Search Suggestions. Each timing is of a new process, so it includes starting Python and all imports.
+The answers are made up, at the size of real ones: 15 cited sentences, 10 sources behind long redirect links, and Search
+Suggestions. A third of each night's sentences repeat the night before. The year is made of copies of one night's page.
 """
 
+import asyncio
 import base64
-import html
+import json
+import os
 import random
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from datetime import UTC, date, datetime, timedelta
+from collections.abc import Callable
+from datetime import date, timedelta
+from itertools import groupby
 from pathlib import Path
-from typing import Any
 
-import msgspec
-import pyarrow as pa
-import pyarrow.parquet as pq
+from aiohttp import web
 
-from pipeline.core.settings import Job, RunInfo
-from pipeline.outputs.digest import render
-from pipeline.outputs.digest.folder import Entry
-from pipeline.store.layout import Store
-from pipeline.store.parquet import schema
-from pipeline.store.summary import Summary, count_statuses, read_summaries
-from pipeline.store.tables import TABLES
+import pipeline
+from benchmarks.timing import citewell, median, report, scratch
+from pipeline.simulator import Say, Scenario, Seen, Simulator
 
-JOB = "news"
-LAST_DAY = date(2026, 12, 31)
+_LAST_DAY = date(2025, 12, 31)
 _SENTENCES, _SOURCES = 15, 10
-_COMMAND = """
-import sys
-from pathlib import Path
-from pipeline.outputs.digest import write_digest
-from pipeline.store.layout import Store
-from pipeline.store.summary import find_run
-store = Store(sys.argv[1])
-write_digest(store, find_run(store, None), Path(sys.argv[2]))
-"""
 
 
-def build_store(path: Path, questions: int = 200, days: int = 365) -> Store:
-    """A store of nightly runs of `JOB` up to `LAST_DAY`. It has published tables and summaries, and empty ledgers."""
-    store = Store(path)
-    store.create(simulated=True)
-    tables = _one_night(questions)
-    for age in range(days):
-        day = LAST_DAY - timedelta(age)
-        run_id = f"{JOB}-{day}"
-        for name, table in tables.items():
-            constants = {"run_id": run_id, "run_date": day}
-            for column in constants.keys() & table.column_names:
-                values = pa.repeat(pa.scalar(constants[column]), len(table))
-                table = table.set_column(table.column_names.index(column), column, values)
-            if "answer_id" in table.column_names:
-                keys = pa.array([f"{key}-{age}" for key in table["answer_id"].to_pylist()], pa.string())
-                table = table.set_column(table.column_names.index("answer_id"), "answer_id", keys)
-            store.table(name, run_id).mkdir(parents=True)
-            pq.write_table(table, store.table(name, run_id) / "part-00000.parquet", compression="zstd")
-        created = datetime(day.year, day.month, day.day, 5, tzinfo=UTC)
-        info = RunInfo(run_id=run_id, job=JOB, run_date=day, timezone="UTC", created_at=created, settings=Job())
-        summary = Summary(info, True, *count_statuses([("grounded", None, questions)]), {})
-        store.summary(run_id).write_bytes(msgspec.json.encode(summary))
-        store.ledger(run_id).touch()
-    return store
-
-
-def _one_night(questions: int) -> dict[str, Any]:
-    rows: dict[str, list[dict[str, Any]]] = {name: [] for name in TABLES}
-    chance = random.Random(0)
+def _answer(question: str, day: date) -> web.Response:
+    chance = random.Random(question)
 
     def redirect() -> str:
         return "https://redirect.example/" + base64.urlsafe_b64encode(chance.randbytes(170)).decode()
 
-    for number in range(questions):
-        key = {"answer_id": f"a{number}"}
-        text = "Here is the latest:\n"
-        for index in range(_SENTENCES):
-            text += f"\n### Topic {index // 5}\n" * (index % 5 == 0) + "* "
-            sentence = (
-                f"**Firm {number}-{index}:** On 30 December it reported sales of **{chance.randrange(900)} million**, "
-                f"up {chance.randrange(30)}% on the year, and said that its northern plant would open in the spring."
-            )
-            span = key | {"start_char": len(text), "end_char": len(text) + len(sentence), "text": sentence}
-            text += sentence + "\n"
-            for source in chance.sample(range(_SOURCES), 2):
-                rows["supports"].append(span | {"support_index": index, "chunk_index": source, "placement": "exact"})
-            novelty = "repeat" if index % 3 == 0 else "new"
-            rows["claims"].append(span | {"claim_index": index, "novelty": novelty, "first_seen": LAST_DAY})
-        for source in range(_SOURCES):
-            domain = f"paper{chance.randrange(500)}.example"
-            page = {"kind": "web", "uri": redirect(), "title": domain, "domain": domain, "cited": True}
-            rows["chunks"].append(key | page | {"chunk_index": source})
-        style = ".chip { display: inline-block; border: solid 1px; border-radius: 16px; }\n" * 50
-        chips = "".join(f'<a class="chip" href="{redirect()}">search {each}</a>' for each in range(4))
-        rows["answers"].append(
-            key
-            | {"position": number, "list_row": number, "question_id": str(number), "question": f"Question {number}?"}
-            | {"section": f"Section {number // 20}", "provider": "gemini", "model": "simulated", "listed": True}
-            | {"item_id": str(number), "repeat": 0, "candidate_index": 0, "status": "grounded", "answer": text}
-            | {"search_suggestions": f"<style>{style}</style><div>{chips}</div>"}
+    text, supports = "Here is the latest:\n", []
+    for index in range(_SENTENCES):
+        text += f"\n### Topic {index // 5}\n" * (index % 5 == 0) + "* "
+        sales = chance.randrange(900) + (day.day if index % 3 else 0)
+        sentence = (
+            f"**Firm {chance.randbytes(4).hex()}:** On 30 December it reported sales of **{sales} million**, "
+            f"up {chance.randrange(30)}% on the year, and said that its northern plant would open in the spring."
         )
-    rows["runs"].append({"job": JOB, "timezone": "UTC", "simulated": True, "items": questions})
-    return {name: pa.Table.from_pylist(rows[name], schema(name)) for name in TABLES}
+        segment = {"startIndex": len(text), "endIndex": len(text) + len(sentence), "text": sentence}
+        supports.append({"segment": segment, "groundingChunkIndices": chance.sample(range(_SOURCES), 2)})
+        text += sentence + "\n"
+    style = ".chip { display: inline-block; border: solid 1px; border-radius: 16px; }\n" * 50
+    chips = "".join(f'<a class="chip" href="{redirect()}">search {each}</a>' for each in range(4))
+    pages = [{"uri": redirect(), "title": f"paper{chance.randrange(500)}.example"} for _ in range(_SOURCES)]
+    grounding = {
+        "webSearchQueries": ["news"],
+        "groundingChunks": [{"web": page} for page in pages],
+        "groundingSupports": supports,
+        "searchEntryPoint": {"renderedContent": f"<style>{style}</style><div>{chips}</div>"},
+    }
+    return web.json_response({"candidates": [{"content": {"parts": [{"text": text}]}, "groundingMetadata": grounding}]})
 
 
-def write_history(store: Store, out: Path) -> None:
-    """Stands in for earlier nights' pages. The index and the feed read only the start of each."""
-    out.mkdir()
-    for summary in read_summaries(store)[:-1]:
-        info = summary.info
-        entry = Entry(info.run_id, JOB, JOB, info.run_date, info.created_at, info.created_at, "en", True, "", None)
-        head = html.escape(msgspec.json.encode(entry).decode())
-        page = f'<meta name="citewell-entry" content="{head}">{" " * 100_000}{render.SIGNATURE} · {info.run_id}'
-        (out / entry.href).write_text(page, encoding="utf-8")
+def _script(day: date) -> Callable[[Seen], web.Response | Say | None]:
+    def respond(seen: Seen) -> web.Response | Say | None:
+        if seen.task != "rank":
+            return None if seen.task else _answer(seen.question, day)
+        threes = groupby(json.loads(seen.prompt)["news"], lambda claim: claim["id"] // 3)
+        headline = "Firm reports its sales and promises a northern plant"
+        stories = [{"headline": headline, "claims": [claim["id"] for claim in claims]} for _, claims in threes]
+        return Say(json.dumps({"stories": stories}))
+
+    return respond
+
+
+async def _two_nights(folder: Path, questions: int) -> Path:
+    """Returns the second night's page."""
+    topics = folder / "news.txt"
+    topics.write_text("\n".join(f"What is new on subject {n}?" for n in range(questions)), encoding="utf-8")
+    async with Simulator(Scenario(), keep_requests=False) as simulator:
+        options = {"store": folder / "store", "digest": str(folder / "pages"), "base_url": simulator.url, "budget": 1e3}
+        for day in (_LAST_DAY - timedelta(1), _LAST_DAY):
+            simulator.scenario.script = _script(day)
+            result = await pipeline.run(topics, date=day, **options)
+    return result.digest
+
+
+def _measure(questions: int) -> list[object]:
+    with scratch() as name:
+        page = asyncio.run(_two_nights(Path(name), questions))
+        html = page.read_text(encoding="utf-8")
+        for day in (str(_LAST_DAY - timedelta(age)) for age in range(2, 365)):
+            page.with_name(f"news-{day}.html").write_text(html.replace(str(_LAST_DAY), day), encoding="utf-8")
+        command = ("digest", "news", "--store", Path(name, "store"))
+        # The first time, the copies are linked to their neighbours, and each older month gets its page.
+        citewell(*command)
+        timing = median(citewell(*command) for _ in range(3))
+        months = list(page.parent.glob("index~*.html"))
+        sizes = [path.stat().st_size / 1e6 for path in (page, page.with_name("index.html"), *months)]
+    archive = f"{len(months)}, at most {max(sizes[2:]):.1f} MB" if months else "none"
+    cost = f"{timing.seconds:.2f} s ({timing.cpu:.2f} s of CPU), {timing.megabytes:.0f} MB"
+    return [questions, cost, f"{sizes[0]:.2f} MB", f"{sizes[1]:.1f} MB", archive]
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        store, out = build_store(Path(folder, "store")), Path(folder, "digest")
-        write_history(store, out)
-        seconds = []
-        for _ in range(5):
-            started = time.perf_counter()
-            subprocess.run([sys.executable, "-c", _COMMAND, store.path, out], check=True)
-            seconds.append(time.perf_counter() - started)
-        size = (out / f"{JOB}-{LAST_DAY}.html").stat().st_size / 1e6
-        listed = (out / "index.html").read_text(encoding="utf-8").count("<li>")
-    print(f"200 questions, {listed} runs in the index, a page of {size:.1f} MB")
-    print(f"median {statistics.median(seconds):.2f} s, best {min(seconds):.2f} s, worst {max(seconds):.2f} s")
-
-
-if __name__ == "__main__":
-    main()
+    os.environ["CITEWELL_API_KEY"] = "simulated"
+    names = ["Questions", "`citewell digest`", "The page", "The index", "Months on pages of their own"]
+    report("A night's digest, in a folder that holds a year of them", names, map(_measure, (12, 200)))

@@ -8,7 +8,7 @@ from pipeline.core.records import Candidate
 from pipeline.grounding.markers import infer, page_key
 from pipeline.grounding.markup import plain
 from pipeline.grounding.rows import link
-from pipeline.outputs.citing import cited, with_numbers
+from pipeline.outputs.citing import cited
 from pipeline.providers import provider
 
 URLS = [f"https://{name}.example/story" for name in "abc"]
@@ -34,7 +34,6 @@ def test_a_mark_is_hidden_and_its_number_names_no_source():
     citations = [(0, 10, "Rates rose", "exact", [0]), (None, None, "Lost", "unplaced", [2])]
     found = cited(link(Candidate(text), PAGES, citations))
     assert found.text == "Rates rose.[1] Then they fell."
-    assert with_numbers(text, [(10, 0), (11, 0)]) == found.text
     assert [[source.number for source in group] for group in found[1:]] == [[1], [3]]
 
 

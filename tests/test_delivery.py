@@ -26,7 +26,8 @@ from pipeline.outputs.digest.messages import messages, size_in_units, split
 from pipeline.outputs.digest.night import read_edition
 from pipeline.store.layout import Store
 from tests.digests import job_file, night, recorded, reply
-from tests.support import citewell
+from tests.manual import blocks, follow, page
+from tests.support import citewell, sql
 
 SECRET = "s3cret-t0ken"
 STORM = "A storm closed the harbour of Velmark. @a @b"
@@ -262,3 +263,16 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch):
     check_delivery(Job())
     with pytest.raises(InputError, match=r'uv tool install "\.\[notify\]"'):
         check_delivery(Job(notify_env="NOTIFY"))
+
+
+def test_the_how_to_goes_from_init_to_a_delivered_page_and_a_weekly_roll_up(tmp_path, mail):
+    before, after = page("howto-digest.md").split("mailtos://USER:PASSWORD@HOST?to=ADDRESS")
+    cron = [line.split(" ", 5)[5] for line in blocks(after, "cron")[0].splitlines()]
+    follow(
+        "".join([before, mail.url, after, "```sh\nunset CITEWELL_NOTIFY\ncd /\n", "\n".join(cron), "\n```"]), tmp_path
+    )
+    nightly, weekly = mail
+    assert "Morning digest" in nightly["Subject"] and "7 days to" in weekly["Subject"]
+    assert all("Top stories" in html_of(each) for each in mail)
+    assert len(list((tmp_path / "news/pages").glob("digest-*.html"))) == 2
+    assert sql(tmp_path / "news/store", "SELECT count(*) FROM attempts WHERE with_search") == [(4,)]

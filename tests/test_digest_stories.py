@@ -129,7 +129,7 @@ def test_a_run_that_is_not_news_has_no_remark_on_readers(world):
     assert 'remark"' not in read(page) and 'class="cite"' in article(page, "q1")
 
 
-@pytest.mark.parametrize("marks", ["[1]", "[1][2]", "[cite: 1]", "[a.example](https://a.example/story)"])
+@pytest.mark.parametrize("marks", ["[1]", "[1][2]", "［1］", "¹", "[cite: 1]", "[a.example](https://a.example/story)"])
 def test_a_headline_is_never_shown_as_cited(world, marks):
     job = job_file(world, {"S": ["Storms?"]}, digest="out")
     answer = ["A storm closed 1 harbour for 2 days. @a @b"]

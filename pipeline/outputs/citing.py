@@ -156,14 +156,6 @@ def cited(candidate: Candidate) -> Cited:
     return Cited(text, *([placement.sources[number] for number in sorted(group)] for group in groups))
 
 
-def with_numbers(text: str, supports: Iterable[tuple[int, int]]) -> str:
-    """The text that `cited` gives, made quickly from pairs of `end_char` and `chunk_index`.
-
-    It is only for answers with no `inferred` support, because those hold markers that must be matched with sources.
-    """
-    return _written(text, ((end, index + 1) for end, index in supports), _merged(list(marks(text))))
-
-
 def _written(text: str, citations: Iterable[tuple[int, int]], hidden: list[tuple[int, int]]) -> str:
     by_end: dict[int, set[int]] = defaultdict(set)
     for end, number in citations:

@@ -35,8 +35,8 @@ _ENTRY = re.compile(r'<meta name="citewell-entry" content="([^"]*)">')
 _ARCHIVED = re.compile(r'<template id="archived">(.*)</template>', re.DOTALL)
 _HEADLINES = 5
 # The index holds the stories of the newest months up to this size, so that a phone can still open and search it.
-# Each older month gets a page of its own.
-_INDEX_BYTES = 8_000_000
+# That is a year of a 12-topic digest. Each older month gets a page of its own.
+_INDEX_BYTES = 10_000_000
 # Only the newest entries of the feed carry their text, so that it stays small.
 _FULL_ENTRIES = 14
 _ATOM = "{http://www.w3.org/2005/Atom}"
