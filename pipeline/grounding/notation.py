@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 # Frequent words that only this language of the table uses. English is first, so it wins a tie.
 _COMMON_WORDS = {
-    "en": "the and with for has its by that from are which",
+    "en": "the and with for has it its by that from are which",
     "de": "der das und ist von mit für im wurde hat den rund auf bei",
     "fr": "les est et une du pour dans été sur au avec à",
     "es": "el los las y fue tiene una según más es",
     "pt": "em uma não foi tem são é dos pelo pela ao",
-    "it": "della di che è per dei nel gli sono circa",
+    "it": "della di che è dei nel gli sono alla anche",
     "nl": "het een van werd heeft zijn voor ongeveer",
     "pl": "się jest oraz w z roku przez około",
     "sv": "och är för av att år",
@@ -25,7 +25,7 @@ _COMMON_WORDS = {
 _LANGUAGE_OF = {word: language for language, words in _COMMON_WORDS.items() for word in words.split()}
 # Answers mix English into any language, and words in these scripts cannot be mistaken for another language's.
 _ALWAYS = ("ar", "hi", "ru", "uk", "en_IN", "en")
-_WORD = re.compile(r"[^\W\d_]+")
+_WORD = re.compile(r"[^\W\d_]+(?:['’.][^\W\d_]+)*")
 
 
 class Notation(NamedTuple):
@@ -36,7 +36,9 @@ class Notation(NamedTuple):
 
 def notation_of(text: str) -> Notation:
     """Give it a whole answer where there is one: a few words may not show their language, and then count as English."""
-    votes = Counter(map(_LANGUAGE_OF.get, _WORD.findall(text[:4000].lower())))
+    # A capital marks a name, as in "Los Angeles", unless its word starts the text or a sentence.
+    sample = re.sub(r"(?:^\W*|[.!?] )\w(?!\w* [A-Z])", lambda start: start[0].lower(), text[:4000])
+    votes = Counter(map(_LANGUAGE_OF.get, _WORD.findall(sample)))
     language = max(_COMMON_WORDS, key=votes.__getitem__)
     if language != "es":
         return Notation(language, "," if language == "en" else ".")

@@ -17,7 +17,9 @@ _NO_VALUE = re.compile(
 _ISO_DATE = re.compile(r"(\d{4})(?:-(\d\d)(?:-(\d\d)(?:T[\d:.+Z-]+)?)?)?", re.ASCII)
 # Exports hold integers in 64 bits.
 _LARGEST = {"integer": 2**63, "number": 10**30}
-_UNIT = re.compile(r"(?<!per )(?<!\d )(?<![\d.,])(?:(?<![^\W\d_])[^\W\d_]{2,}|[$€£][kmb]\b)")
+# "Dollars per thousand searches" and "cases in a million" are not counted in thousands or millions.
+_DIVISOR = re.compile(r"(?:\b(?:per|pro|par|por|je|a|one|each|every) |/ ?|每)\w+")
+_UNIT = re.compile(r"(?<!\d )(?<![\d.,])(?:(?<![^\W\d_])[^\W\d_]{2,}|[$€£][kmb]\b)")
 _SHORT_UNITS = {"k": 3, "m": 6, "b": 9}
 _EASTERN_UNITS = {"万亿": 12, "百万": 6, "亿": 8, "億": 8, "万": 4, "萬": 4}
 
@@ -82,7 +84,7 @@ def unit_power(name: str, wanted: Wanted) -> int:
     """6 for a figure that the job wants "in millions", 9 for `revenue_bn`, and 0 if it names no such unit."""
     text = f"{name.replace('_', ' ')} {wanted.about or ''}".lower()
     words = scale_words(notation_of(text).language)
-    for word in _UNIT.findall(text):
+    for word in _UNIT.findall(_DIVISOR.sub("", text)):
         short = _SHORT_UNITS.get(word[1:]) if word[0] in "$€£" else None
         eastern = next((power for sign, power in _EASTERN_UNITS.items() if sign in word), None)
         if power := words.get(word) or words.get(word.removesuffix("s")) or short or eastern:
