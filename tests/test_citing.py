@@ -25,7 +25,7 @@ PAGES = [("web", url, None, None, None) for url in URLS]
     ],
 )
 def test_a_providers_marker_gives_way_to_our_number(text, expected):
-    citations = infer(text, {page_key(url): index for index, url in enumerate(URLS)}, numbered=True)
+    citations = infer(text, {page_key(url): index for index, url in enumerate(URLS)}, numbered=len(URLS))
     assert cited(link(Candidate(text), PAGES, citations)).text == expected
 
 

@@ -103,7 +103,7 @@ def test_sources_are_sorted_by_what_they_back():
     ],
 )
 def test_a_providers_marker_becomes_our_citation_once(text, expected):
-    citations = infer(text, {page_key(url): i for i, url in enumerate(URLS)}, numbered=True)
+    citations = infer(text, {page_key(url): i for i, url in enumerate(URLS)}, numbered=len(URLS))
     reply = link(Candidate(text), [("web", url, None, None, None) for url in URLS], citations)
     body = compose(text, reply.chunks, support_rows(reply))
     assert short(body).startswith(f"<p>{expected}")

@@ -149,6 +149,7 @@ def test_a_question_that_covers_several_days_says_so(world):
     assert "Covers" not in article(page, "q1") and "Covers 2 days, since 1 Mar." in article(page, "q2")
     assert "Covers 2 days" in read(page.with_suffix(".md")) and "Covers 2 days" in read(page.parent / "feed.xml")
     after_a_pause = read(night(world, job, 7, {"Mills?": [SALE], "Storms?": [FERRY]}).digest)
+    assert "Covers" not in article(night(world, job, 10, {"Mills?": [SALE], "Storms?": "bad_request"}).digest, "q2")
     assert after_a_pause.count("Covers 4 days") == 1 and "Covers 4 days" in after_a_pause.split("<main>")[0]
 
 

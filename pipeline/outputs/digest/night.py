@@ -175,9 +175,9 @@ def _answer(edition: Edition, row: _AnswerRow, rows: _Rows, claims: list[Claim])
     if row.window_start and info.window_end:
         start = datetime.fromtimestamp(row.window_start, zone)
         span = info.window_end - start
-        if (days := round(span / _DAY)) > 1:
+        has_searched = answer.searched or row.status == "grounded"
+        if has_searched and (days := round(span / _DAY)) > 1:
             answer.period = words("several_days", days, words.short_day(start.date()))
-        has_searched = answer.searched or row.status in ("grounded", "blocked")
         answer.caught_up = not has_searched and span <= _CAUGHT_UP_WITHIN
     return answer
 

@@ -26,7 +26,7 @@ class Answer:
     unread: bool = False
     """It has new claims, and no reader compared them with earlier news."""
     period: str = ""
-    """A sentence, if the question was asked about several days."""
+    """A sentence, if the answer searched for the news of several days."""
     caught_up: bool = False
     """It did not search, and the next night's window reaches back over its own."""
     label: str = ""

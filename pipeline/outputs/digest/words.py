@@ -15,7 +15,7 @@ _CAUSES = {
     "credit": "no_credit spending_cap",
     "budget": "budget",
     "access": "bad_key login permission location",
-    "settings": "unknown_model bad_settings bad_url proxy certificate wrong_kind",
+    "settings": "unknown_model bad_settings bad_url retired_endpoint proxy certificate wrong_kind",
     "search": "search_error search_refused search_unavailable search_ignored",
     "question": "too_long too_large bad_request",
     "empty": "empty",
