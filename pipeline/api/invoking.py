@@ -156,7 +156,7 @@ def _publish(ledger: Ledger, invocation: Invocation, stops: Sequence[Stop]) -> S
 
 
 async def with_digest(result: Result, store: Store) -> Result:
-    """Writes and delivers the digest if the job asks for it. What fails here costs no answer, so it is only reported."""
+    """Writes and delivers the digest if the job asks for it. A failure costs no answer, so it is only reported."""
     job, problems = result.summary.info.settings, []
     if not (job.digest or job.notify_env):
         return result

@@ -89,7 +89,7 @@ def _watch(
     store: Callable[[], Path | str | None],
     again: Callable[[str | None], list[str] | None],
 ) -> None:
-    """`job_file` is given if it alone names the run. `again` gives the arguments that resume it, or None for `rerun`."""
+    """`job_file` is given if it alone names the run. `again` gives the arguments that resume it; None means `rerun`."""
     from pipeline.cli.watching import Watcher
     from pipeline.outputs.terminal import details, next_step, nothing_to_ask
     from pipeline.store.layout import Store
