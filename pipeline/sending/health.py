@@ -213,10 +213,13 @@ class Health:
         self._proofs += 1
         if cause.action is Action.RETRY:
             self.condition = Condition.OVERLOADED
-        self._next(True, cause, self._failing_since + self._waiting_for(cause))
+        self._next(True, cause, self._waited_out_at(cause))
 
-    def _waiting_for(self, cause: Fault) -> float:
-        return self._max_wait if cause.overload else self._outage_wait
+    def _waited_out_at(self, cause: Fault) -> float:
+        """When a fault on search alone has lasted too long to be a passing one."""
+        if cause.action is Action.WAIT:
+            return max(self._failing_since + _SHORTEST_DOUBT, self._worked_at + _SINCE_SEARCH_WORKED)
+        return self._failing_since + (self._max_wait if cause.overload else self._outage_wait)
 
     def _probe_failed(self, search: bool, fault: Fault) -> Verdict | None:
         now, cause = self._clock(), self._cause or fault
@@ -251,13 +254,10 @@ class Health:
 
     def _search_is_down(self, fault: Fault) -> bool:
         """Search is down only if requests with it fail both before and after one without it succeeds."""
-        now = self._clock()
-        if fault.action is Action.RETRY:
-            return bool(self._proofs) and now - self._failing_since >= self._waiting_for(fault)
-        if fault.action is Action.WAIT:
-            lasted = now - self._failing_since >= _SHORTEST_DOUBT and now - self._worked_at >= _SINCE_SEARCH_WORKED
-            return self._proofs >= _PROOFS and lasted
-        return bool(self._proofs)
+        if fault.action not in (Action.RETRY, Action.WAIT):
+            return bool(self._proofs)
+        enough = _PROOFS if fault.action is Action.WAIT else 1
+        return self._proofs >= enough and self._clock() >= self._waited_out_at(fault)
 
     def _next(self, search: bool, after: Fault, until: float) -> None:
         """Spaces probes further and further apart, but leaves one for the moment at which the waiting is used up."""

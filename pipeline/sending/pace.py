@@ -119,8 +119,11 @@ class Pace:
             self._lone_refusals, self._backoff_until = 0, -math.inf
         self._opening, self._served_since_cut = False, True
         # The limit grows only while it is in use, since otherwise successes say nothing about it.
-        if self.in_flight >= self.limit / 2:
-            self.limit += 0.5 if self._growing_fast else 0.5 / max(self.limit, 8)
+        if self.in_flight < self.limit / 2:
+            return
+        step = 0.5 if self._growing_fast else 0.5 / max(self.limit, 8)
+        # One short of the load that was refused is the best pace known, so the limit lingers there.
+        self.limit += step / 4 if int(self.limit) + 1 == self._full_at else step
 
     def refused(self, start: Start, fault: Fault) -> None:
         new_burst = start.serial > self._burst
