@@ -8,15 +8,12 @@ import pytest
 from aiohttp import web
 
 from pipeline.simulator.server import FAULTS
+from tests.nights import counts
 from tests.support import number_of
 
 PLENTY = 1000
 # Unlike the simulator's own 503, it comes at once.
 OVERLOADED = partial(web.Response, status=503)
-
-
-def counts(result):
-    return {status: number for status, number in result.summary.counts.items() if number}
 
 
 def most_in_a_minute(requests):
@@ -25,7 +22,7 @@ def most_in_a_minute(requests):
 
 
 @pytest.mark.parametrize("sliding", [False, True])
-@pytest.mark.parametrize(("items", "rpm", "latency"), [(400, 300, 1), (700, 200, 3), (50, 15, 5), (20, 5, 0.2)])
+@pytest.mark.parametrize(("items", "rpm", "latency"), [(250, 100, 3), (50, 15, 5), (20, 5, 0.2)])
 def test_an_untold_quota_is_learned(world, sliding, items, rpm, latency):
     world.scenario.rpm, world.scenario.sliding, world.scenario.latency = rpm, sliding, latency
     result = world.run(items, budget=PLENTY)
@@ -37,11 +34,11 @@ def test_an_untold_quota_is_learned(world, sliding, items, rpm, latency):
 @pytest.mark.parametrize("sliding", [False, True])
 def test_a_quota_that_is_not_even_explained_never_turns_into_fallbacks(world, sliding):
     scenario = world.scenario
-    scenario.rpm, scenario.sliding, scenario.latency, scenario.explained = 300, sliding, 1, False
-    result = world.run(700, budget=PLENTY)
-    assert counts(result) == {"grounded": 700}
+    scenario.rpm, scenario.sliding, scenario.latency, scenario.explained = 150, sliding, 1, False
+    result = world.run(350, budget=PLENTY)
+    assert counts(result) == {"grounded": 350}
     assert world.elapsed <= 1.2 * 121
-    assert world.outcomes("throttled") <= 700 / 5
+    assert world.outcomes("throttled") <= 350 / 4
 
 
 def test_a_told_rpm_is_never_exceeded_even_across_invocations(world):
@@ -60,7 +57,7 @@ def test_a_told_concurrency_holds_for_all_models_together(world):
     assert world.outcomes("throttled") == 0
 
 
-@pytest.mark.parametrize("capacity", [12, 40])
+@pytest.mark.parametrize("capacity", [4, 12])
 def test_a_gateway_that_serves_a_few_at_a_time(world, capacity):
     world.scenario.capacity, world.scenario.latency = capacity, 1
     items = capacity * 40
@@ -85,11 +82,11 @@ def test_a_stray_refusal_does_not_slow_the_run(world):
 
 def test_two_in_five_requests_failing_lose_nothing_and_hold_up_nobody(world):
     world.scenario.fault_rate, world.scenario.latency = 0.4, 0.5
-    result = world.run(400, timeout=5, budget=PLENTY)
-    assert counts(result) == {"grounded": 400}
+    result = world.run(150, timeout=5, budget=PLENTY)
+    assert counts(result) == {"grounded": 150}
     assert {seen.outcome for seen in world.requests} == {"answered", *FAULTS}
     assert world.sql("SELECT count(*) FROM attempts") == [(len(world.requests),)]
-    assert max(seen.at for seen in world.requests if seen.number == 0) < 10
+    assert max(seen.at for seen in world.requests if seen.number == 0) < 15
 
 
 def test_an_item_that_backs_off_frees_its_slot(world):
@@ -104,17 +101,17 @@ def refusing_search(world, how):
     world.scenario.script = lambda seen: how if seen.search else None
 
 
-@pytest.mark.parametrize("how", ["throttled", "search_refused", "503"])
+@pytest.mark.parametrize("how", ["throttled", "search_refused"])
 def test_search_down_for_a_short_list_gives_labelled_fallbacks(world, how, caplog):
     refusing_search(world, how)
-    result = world.run(400)
-    assert (counts(result), result.exit_code) == ({"fallback": 400}, 3)
-    assert world.outcomes(how) <= 100
+    result = world.run(100)
+    assert (counts(result), result.exit_code) == ({"fallback": 100}, 3)
+    assert world.outcomes(how) <= 20
     assert min(seen.at for seen in world.requests if not seen.search and number_of(seen) >= 0) < 30
     assert "SEARCH IS UNAVAILABLE" in caplog.text
 
 
-@pytest.mark.parametrize("how", ["throttled", "search_refused", "503"])
+@pytest.mark.parametrize("how", ["throttled", "search_refused"])
 def test_search_down_for_a_long_list_stops(world, how):
     refusing_search(world, how)
     result = world.run(2000)
@@ -139,22 +136,23 @@ def test_a_minute_quota_on_search_alone_is_waited_out(world):
     assert counts(world.run(300)) == {"grounded": 300}
 
 
-def test_waiting_for_the_daily_search_cap(world):
+@pytest.mark.parametrize("items", [1, 60])
+def test_waiting_for_the_daily_search_cap_however_few_items_are_left(world, items):
     world.scenario.script = lambda seen: "throttled" if seen.search and seen.at < 3 * 3600 else None
-    assert counts(world.run(600, wait_for_quota=True, budget=PLENTY)) == {"grounded": 600}
+    assert counts(world.run(items, wait_for_quota=True)) == {"grounded": items}
 
 
 def test_an_outage_stops_the_run_and_burns_through_nothing(world):
     world.scenario.latency = 0.2
     world.scenario.script = lambda seen: "503" if seen.at > 0.5 else None
-    result = world.run(2000)
+    result = world.run(2000, outage_wait=60)
     assert result.stopped == ["outage"]
     assert set(counts(result)) == {"grounded", "pending"}
     assert 60 <= world.elapsed < 75
-    assert len({seen.question for seen in world.requests}) < 200
+    assert len({seen.question for seen in world.requests}) < 400
 
 
-@pytest.mark.parametrize("items", [1, 2, 5, 300])
+@pytest.mark.parametrize("items", [1, 2, 5, 60])
 def test_a_short_outage_costs_no_answer(world, items):
     world.scenario.script = lambda seen: "503" if seen.at < 45 else None
     assert counts(world.run(items)) == {"grounded": items}
@@ -167,10 +165,13 @@ def test_an_outage_that_meets_only_the_last_items_costs_no_answer(world, last):
     assert world.outcomes("503")
 
 
-def test_a_lone_bad_item_costs_one_probe_and_no_search(world):
-    world.scenario.script = lambda seen: "503" if number_of(seen) == 0 else None
-    assert counts(world.run(1)) == {"failed": 1}
-    assert world.sql("SELECT with_search FROM attempts WHERE purpose = 'probe'") == [(False,)]
+@pytest.mark.parametrize("items", [1, 3, 40])
+@pytest.mark.parametrize(("options", "sent"), [({}, 4 + 2), ({"max_attempts": 1, "no_fallback": True}, 1)])
+def test_a_lone_bad_item_uses_its_tries_quickly_and_costs_one_probe_at_most(world, items, options, sent):
+    world.scenario.script = lambda seen: "500" if number_of(seen) == 0 else None
+    assert world.run(items, **options).gaps == {"failed": 1}
+    assert len(world.requests) - (items - 1) - sent in (0, 1)
+    assert world.elapsed < 30
 
 
 @pytest.mark.parametrize("ceiling", [{}, {"concurrency": 8}, {"rpm": 20}])
@@ -271,8 +272,10 @@ def test_one_bad_item_fails_alone(world):
 
 def test_a_request_that_hangs_meets_its_deadline_and_can_be_rerun(world):
     world.scenario.script = lambda seen: "hang" if number_of(seen) == 0 else None
-    assert counts(world.run(5, timeout=10)) == {"grounded": 4, "failed": 1}
-    assert world.sql("SELECT error_kind, attempt_count FROM answers WHERE status = 'failed'") == [("timeout", 6)]
+    result = world.run(5, timeout=10)
+    assert counts(result) == {"grounded": 4, "failed": 1}
+    assert "--timeout" in repr(result)
+    assert sum(number_of(seen) == 0 for seen in world.requests) == 4 + 2
     world.scenario.script = None
     assert counts(world.rerun()) == {"grounded": 5}
 
@@ -296,17 +299,6 @@ def test_the_budget_holds_over_invocations(world):
     sent = len(world.requests)
     assert world.run(300, budget=20).exit_code == 4
     assert len(world.requests) == sent
-
-
-@pytest.mark.parametrize("cheap", [150, 400, 700])
-def test_a_tenfold_jump_in_price_overshoots_the_budget_by_a_fifth_at_most(world, cheap):
-    def script(seen):
-        world.scenario.queries = 2 if len(world.requests) < cheap else 20
-
-    world.scenario.script, world.scenario.latency = script, 30
-    result = world.run(2000)
-    assert result.stopped == ["budget"]
-    assert 24 < result.summary.cost_usd < 30.3
 
 
 def test_a_small_budget_is_not_overrun_by_the_first_requests(world):

@@ -184,5 +184,8 @@ class AnswerLane(Lane[Item]):
 
 def _if_dear(prices: Prices, reply: Reply) -> float:
     """What the reply would have cost with many searches, each of which also brings its share of input."""
-    tokens = reply.input_tokens * _DEAR_SEARCHES // max(reply.searches, 1)
-    return prices.cost(replace(reply, searches=_DEAR_SEARCHES, input_tokens=tokens, reported_cost=None))[1]
+    tokens = max(reply.input_tokens - reply.free_tokens, 0) * _DEAR_SEARCHES // max(reply.searches, 1)
+    dear = replace(
+        reply, searches=_DEAR_SEARCHES, input_tokens=tokens, free_tokens=0, uncounted=False, reported_cost=None
+    )
+    return prices.cost(dear)[1]

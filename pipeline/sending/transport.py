@@ -133,7 +133,9 @@ async def is_simulator(origin: str) -> bool | None:
         async with (
             asyncio.timeout(10),
             new_session() as session,
-            session.get(origin, allow_redirects=False) as response,
+            session.get(
+                origin, allow_redirects=False, ssl=not origin.startswith("https") or system_context()
+            ) as response,
         ):
             return SIMULATED_HEADER in response.headers
     except (aiohttp.ClientError, OSError):

@@ -129,7 +129,7 @@ class Simulator:
         self._random = random.Random(self.scenario.seed)
         self._asked: Counter[tuple[str, str]] = Counter()
         self._window: deque[float] = deque()
-        self._busy = self._served = self._searched = 0
+        self.busy = self._served = self._searched = 0
         self._first_at = math.inf
 
     async def __aenter__(self) -> Self:
@@ -174,12 +174,12 @@ class Simulator:
         reply = self._reply(wire, asked, seen, event, said)
         if event not in _UNBILLED and isinstance(reply.body, bytes):
             seen.billed = reply.body
-        self._busy += 1
+        self.busy += 1
         try:
             if seconds := self._seconds(seen):
                 await asyncio.sleep(seconds)
         finally:
-            self._busy -= 1
+            self.busy -= 1
         return await _fail(event, wire, request) if event in FAULTS else reply
 
     def _reply(self, wire: Wire, asked: Asked, seen: Seen, event: str | None, said: str | None) -> web.Response:
@@ -244,7 +244,7 @@ class Simulator:
         if scenario.daily_quota is not None and self._served >= scenario.daily_quota:
             return Refusal("daily_quota", 429, 36, scenario.daily_quota)
         out_of_search = seen.search and scenario.search_quota is not None and self._searched >= scenario.search_quota
-        if out_of_search or (scenario.capacity is not None and self._busy >= scenario.capacity):
+        if out_of_search or (scenario.capacity is not None and self.busy >= scenario.capacity):
             return Refusal("throttled", 429)
         if scenario.rpm is not None:
             start = seen.at - 60 if scenario.sliding else seen.at // 60 * 60

@@ -1,10 +1,11 @@
 """The items that one invocation will ask, kept in a temporary table and handed out a page at a time."""
 
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 
 from msgspec import Struct, convert
 
-from pipeline.store.ledger import Ledger, State
+from pipeline.store.ledger import DamagedBody, Ledger, State
 from pipeline.store.tables import SHARD_SIZE
 
 _PAGE = 500
@@ -104,8 +105,10 @@ class Todo:
         attempts = self._ledger.attempts(item.position)
         answered = [each for each in attempts if each.seeks_answer and each.error_kind is None]
         if answered and answered[-1].purpose == "turn":
-            item.follows = answered[-1].attempt
-            item.turns = self._ledger.turns(attempts, item.follows)
+            # If a turn's body is damaged, the item starts afresh.
+            with suppress(DamagedBody):
+                item.turns = self._ledger.turns(attempts, answered[-1].attempt)
+                item.follows = answered[-1].attempt
 
     def unsearched_answers(self, engine: int) -> int | None:
         """How many answers the engine has given with no query and no source; None once any has shown one."""
