@@ -9,7 +9,7 @@ from datetime import date, datetime
 import openpyxl
 import pytest
 from aiohttp import web
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import pipeline
@@ -214,7 +214,8 @@ def responses(draw):
     return body(text, [(0, end, draw(st.lists(st.integers(0, 3), min_size=1, max_size=2))) for end in ends], 4)
 
 
-@settings(max_examples=4)
+# Each example is a whole run, so shrinking a failure would take minutes.
+@settings(max_examples=4, phases=[Phase.generate])
 @given(st.lists(responses(), min_size=60, max_size=60))
 def test_numbers_stand_where_show_puts_them(tmp_path_factory, bodies):
     world = World(tmp_path_factory.mktemp("cited"))
