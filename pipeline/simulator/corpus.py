@@ -53,7 +53,7 @@ def _corpus() -> dict[str, list[dict[str, Any]]]:
 @cache
 def tellings() -> dict[str, Telling]:
     """Every sentence of the corpus, as it is written there."""
-    known = {}
+    known: dict[str, Telling] = {}
     for story in (story for topic in _corpus()["topics"] for story in topic["stories"]):
         known |= dict.fromkeys(story["told"], Telling(story["headline"], story["headline"]))
         if update := story.get("update"):
