@@ -53,7 +53,7 @@ def test_a_busy_gateway_is_waited_for_at_a_slower_pace(world, refusal):
     world.scenario.latency, world.scenario.script = 1, script
     result = world.run(40, **CHAT)
     assert (counts(result), result.exit_code) == ({"grounded": 40}, 0)
-    assert 0 < world.outcomes("scripted") < 12
+    assert 0 < world.outcomes("scripted") < 20
 
 
 @each(

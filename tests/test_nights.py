@@ -85,6 +85,13 @@ def test_with_a_key_that_never_has_search_a_second_run_costs_a_few_probes(world,
     assert [number_of(seen) for seen in again if seen.billed] in ([-1] * probes for probes in range(6))
 
 
+@pytest.mark.parametrize(("items", "bad"), [(1, 1), (20, 1), (20, 5)])
+def test_items_that_alone_always_get_a_429_fall_back_for_a_few_probes(items, bad):
+    got = night(items, {"script": lambda seen: "throttled" if seen.search and 0 <= number_of(seen) < bad else None})
+    assert (got.result.gaps, got.result.exit_code) == ({"fallback": bad}, 3)
+    assert sum(seen.search and number_of(seen) < 0 for seen in got.requests) <= 5
+
+
 def test_random_refusals_do_not_slow_a_run():
     none, some = (night(300, {"throttle_rate": rate}, budget=1000) for rate in (0, 0.2))
     assert some.counts == {"grounded": 300}

@@ -118,7 +118,7 @@ class AnswerLane(Lane[Item]):
         tries = Tries(True, self._job.max_attempts, ticket)
         fault = await self._persist(work, tries)
         if fault and fault.action is not Action.FAIL and self._falls_back and work.state.rank < rank("fallback"):
-            last = Tries(False, _FALLBACK_TRIES, None, fault, witnessed=tries.witnessed)
+            last = Tries(False, _FALLBACK_TRIES, None, fault, witnessed=tries.witnessed, singled_out=tries.singled_out)
             # An item that has used up its own waiting does not start it again. If all search is down, each may wait.
             last.overloaded = 0 if self._health.search_down else tries.overloaded
             fault = await self._persist(work, last)

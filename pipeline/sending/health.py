@@ -79,6 +79,8 @@ class Health:
         """When the newest request that succeeded was started. A slow answer says nothing of the time since."""
         self.lapses = 0
         """How often a probe has failed. An item's failure is the service's fault if this rose meanwhile."""
+        self._cleared = 0
+        """How often a probe with search has worked just after items were refused, since an item last succeeded."""
         self._worked_at = self._trusted_until = self._throttled_until = self._next_trial = -math.inf
         self._silence: float = _SILENCE_SECONDS
         self._failing: dict[int, float] = {}
@@ -104,6 +106,11 @@ class Health:
     @property
     def widespread(self) -> bool:
         return len(self._failing) >= _FEW
+
+    @property
+    def refuses_items(self) -> bool:
+        """Whether the unexplained 429s are about the items, because probes keep working and no item does."""
+        return self._cleared >= _PROOFS
 
     @property
     def complaint(self) -> str:
@@ -164,6 +171,7 @@ class Health:
         # A failure that came after this request started is not answered by its success.
         while self._failing and self._failing[oldest := next(iter(self._failing))] <= outcome.started_at:
             del self._failing[oldest]
+        self._cleared = self._cleared + bool(self._cause and self._cause.kind == "throttled") if is_probe else 0
         if is_probe:
             self._trusted_until = now + _TRUST_SECONDS
             # Items that always fail would otherwise cost a paid probe every half minute.

@@ -15,6 +15,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
+from msgspec.structs import replace
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result, wait_random_exponential
 
 from pipeline.core.faults import Action, Fault
@@ -66,6 +67,11 @@ class Tries:
     """Whether the service has been seen to work just after this item failed."""
     slow_since: float = math.inf
     """When the first of its requests that timed out was started."""
+    singled_out: bool = False
+    """Whether the service refuses just this item with unexplained 429s. They then use its tries and slow nobody."""
+
+    def owns(self, fault: Fault | None) -> bool:
+        return self.singled_out and fault is not None and fault.kind == "throttled"
 
 
 class Lane(ABC, Generic[Work]):
@@ -187,10 +193,14 @@ class Lane(ABC, Generic[Work]):
                 return None
             if tries.search and health.search_down:
                 return health.search_down
+            if tries.owns(fault):
+                tries.left -= 1
+                return replace(fault, action=Action.RETRY)
             if fault.action not in (Action.WAIT, Action.STOP) or fault.otherwise:
                 tries.overloaded += settled.attempt.latency_ms / 1000 if fault.overload else 0
                 return await self._blame(work, tries, fault, lapses)
             await self._examine(work)
+            tries.singled_out |= health.refuses_items
             # An item that alone is always refused must not keep cutting everyone's pace.
             if fault.kind == "throttled" and (refusals := refusals + 1) > 2 and not health.search_down:
                 await self._sleep(min(refusals / 2, 4))
@@ -260,7 +270,8 @@ class Lane(ABC, Generic[Work]):
                 call, prompt, deadline, partial(self._unseen, call, ticket, tries)
             )
             charge = settled.attempt.charge
-            self._react(work, call, ticket, settled, exchange)
+            if not (tries and tries.owns(settled.fault)):
+                self._react(work, call, ticket, settled, exchange)
             return settled
         finally:
             self._gate.leave(self._line, ticket, charge)

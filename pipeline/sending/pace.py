@@ -136,7 +136,7 @@ class Pace:
             if new_burst:
                 self.restart()
         elif self._depends_on_load(start, new_burst):
-            self._cut(explained=delay is not None)
+            self._cut(start, explained=delay is not None)
         else:
             return
         if new_burst:
@@ -165,10 +165,12 @@ class Pace:
         full_again = start.load == self._full_at and not self._tolerance
         return self._cutting or full_again or self._score >= tolerance.score
 
-    def _cut(self, explained: bool) -> None:
+    def _cut(self, start: Start, explained: bool) -> None:
         if self._growing_fast:
             self._limit_before_cuts = self.limit
-        self.limit = max(self.in_flight * (_CUT if self._served_since_cut else 0.5), 1)
+        # After a stated delay many start at once, and most of those in flight are about to be refused too.
+        load = min(self.in_flight, start.load) if explained else self.in_flight
+        self.limit = max(load * (_CUT if self._served_since_cut else 0.5), 1)
         self._growing_fast = self._served_since_cut = False
         self._cutting, self._full_at, self._score = True, self._lowest_refused, 0
         if self.in_flight == 1 and not explained:
