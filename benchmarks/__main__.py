@@ -16,6 +16,7 @@ PARTS = {
     "commands": "commands:main",
     "upkeep": "upkeep:main",
     "digest": "digest:main",
+    "export": "export:main",
     "million": "scale:million",
 }
 
