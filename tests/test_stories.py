@@ -47,6 +47,25 @@ def test_a_story_keeps_its_id_and_first_day_through_repeats_and_updates(world):
     assert world.sql("SELECT count(DISTINCT story_id) FROM claims WHERE text LIKE '%Borealis%'") == [(1,)]
 
 
+def test_a_summary_does_not_tie_two_events_into_one_story(world):
+    night(world, 1, "Acme bought Borealis, and Zenith planned a plant. [a.example]")
+
+    def judge(claim, earlier):
+        if "belongs" in claim:
+            return "repeat", [each["id"] for each in earlier if "$6" in each["text"]]
+        return "update", [earlier[0]["id"]]
+
+    tonight = {"Deals?": f"{RAISED}\n{OTHER}", "Firms?": "Borealis belongs to Acme for $6m. [d.example]"}
+    night(world, 2, tonight, reading(judge, by_firm))
+    assert stories(world, 2, "headline, day(first_seen), claim_count, domain_count") == [
+        ("Zenith is in the news", 1, 1, 1),
+        ("Acme is in the news", 1, 2, 2),
+    ]
+    zenith, acme = stories(world, 2, "story_id")
+    assert claims(world, 2, "story_id") == [acme, zenith, acme]
+    assert claims(world, 1, "story_id") == [zenith]
+
+
 def test_history_survives_a_reworded_topic(world):
     night(world, 1, {"Any deals?": f"{BOUGHT}\n{OTHER}"}, FAIR)
     night(world, 2, {"Mergers and acquisitions": f"{REWORDED}\n{OTHER}"}, FAIR)

@@ -1,7 +1,10 @@
 """Deciding a night: `judge` says which claims are news, `rank` joins them into stories, and both are saved together."""
 
 import re
+from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
+from datetime import date
 from itertools import chain
 
 import msgspec
@@ -11,7 +14,7 @@ from pipeline.core.readings import Story
 from pipeline.core.text import one_line, printable
 from pipeline.grounding.markup import plain
 from pipeline.readings.backing import figures_stand_in
-from pipeline.readings.told import WITH_CLAIMS, Origin, fingerprint
+from pipeline.readings.told import WITH_CLAIMS, Origin, fingerprint, new_story
 from pipeline.readings.verdicts import judged
 from pipeline.store.book import Book
 
@@ -33,11 +36,12 @@ class Reply(Struct):
 
 @dataclass(slots=True)
 class _Draft:
-    """The claims of tonight that share a story, repeats included."""
+    """A wording of tonight, with its copies and the claims that are folded under it."""
 
     origin: Origin
+    """The story that `judge` put it in."""
     lead: str | None = None
-    """The first new claim, or the first new one that is cited. None if all are repeats."""
+    """Its text, or None if it repeats an earlier night."""
     cited: bool = False
     count: int = 0
     domains: set[str] = field(default_factory=set)
@@ -46,6 +50,7 @@ class _Draft:
 
 @dataclass(slots=True)
 class _Ranked:
+    origin: Origin
     headline: str
     drafts: list[_Draft]
 
@@ -69,7 +74,7 @@ def decide(book: Book) -> None:
     stories, joined = _stories(book)
     for answer, claims in judged(book):
         for claim in claims:
-            if origin := joined.get(claim.story_id):
+            if claim.story_id and (origin := joined.get(claim.goes_with)):
                 claim.story_id = origin.story_id
                 if claim.verdict == "update":
                     claim.first_seen = origin.first_seen
@@ -78,59 +83,72 @@ def decide(book: Book) -> None:
     book.ledger.put(_DECIDED, state)
 
 
-def _stories(book: Book) -> tuple[list[Story], dict[str | None, Origin]]:
-    """The night's stories, and for each story id that `judge` gave, the story that it has become part of."""
+def _stories(book: Book) -> tuple[list[Story], dict[str, Origin]]:
+    """The night's stories, and the story of each draft that is in one."""
     reading = next(book.stored("rank"), None)
     if reading is None or reading.reply is None:
         return [], {}
-    drafts, news = _drafts(book)
+    drafts = _drafts(book)
+    news = {words for words, draft in drafts.items() if draft.lead}
     offered = msgspec.json.decode(reading.notes, type=dict[int, str])
-    ranked: list[_Ranked] = []
-    place: dict[str, _Ranked] = {}
+    ranked: dict[str, _Ranked] = {}
+    joined: dict[str, Origin] = {}
     for group in msgspec.json.decode(reading.reply, type=Reply).stories:
-        named = [offered[number] for number in group.claims if number in offered]
-        ids = list(dict.fromkeys(news[words] for words in named if words in news))
-        if not ids:
-            continue
-        # A group that leads with a story which has its place already is more of that story.
-        if not (story := place.get(ids[0])):
+        named = dict.fromkeys(offered[number] for number in group.claims if number in offered)
+        if own := {words: drafts[words] for words in named if words in news and words not in joined}:
+            origin = _origin(book.run.job, book.run.run_date, own, ranked)
             # If a claim has gone since the reading, the headline may tell what the page no longer does.
-            ranked.append(story := _Ranked(group.headline if all(words in news for words in named) else "", []))
-        story.drafts += [drafts[each] for each in ids if each not in place]
-        place.update({each: story for each in ids if each not in place})
-    left = (draft for each, draft in drafts.items() if draft.lead and each not in place)
-    ranked += [_Ranked("", [draft]) for draft in sorted(left, key=lambda draft: -len(draft.domains))]
-    # What has no source never goes above what has one.
-    ranked.sort(key=lambda story: not any(draft.cited for draft in story.drafts))
+            headline = group.headline if news.issuperset(named) else ""
+            ranked[origin.story_id] = _Ranked(origin, headline, list(own.values()))
+            joined |= dict.fromkeys(own, origin)
+    # Whatever the reader left out stays in the story that `judge` gave it. News comes first, since it may start one.
+    left = (words for words in drafts if words not in joined)
+    for words in sorted(left, key=lambda words: (words not in news, -len(drafts[words].domains))):
+        draft = drafts[words]
+        if draft.lead or draft.origin.story_id in ranked:
+            story = ranked.setdefault(draft.origin.story_id, _Ranked(draft.origin, "", []))
+            story.drafts.append(draft)
+            joined[words] = story.origin
 
     stories = []
-    joined: dict[str | None, Origin] = {}
-    for rank, story in enumerate(ranked, 1):
-        origin = min((draft.origin for draft in story.drafts), key=lambda origin: origin.first_seen)
-        joined.update({draft.origin.story_id: origin for draft in story.drafts})
+    # What has no source never goes above what has one.
+    for rank, story in enumerate(sorted(ranked.values(), key=lambda each: not any(d.cited for d in each.drafts)), 1):
         count = sum(draft.count for draft in story.drafts)
         domains = {domain for draft in story.drafts for domain in draft.domains}
-        stories.append(Story(origin.story_id, rank, _headline(story), origin.first_seen, count, len(domains)))
+        stories.append(
+            Story(story.origin.story_id, rank, _headline(story), story.origin.first_seen, count, len(domains))
+        )
     return stories, joined
 
 
-def _drafts(book: Book) -> tuple[dict[str, _Draft], dict[str, str]]:
-    """The drafts by their story id, and the story id of each new claim by its words."""
+def _origin(job: str, today: date, group: dict[str, _Draft], taken: Container[str]) -> Origin:
+    """A group carries on the earlier story that most of its updates belong to.
+
+    `judge` links one sentence at a time, and a summary links unrelated events, so it is `rank` that says what one story
+    is. If it parts an earlier story in two, the more important part keeps the id.
+    """
+    earlier = Counter(draft.origin for draft in group.values() if draft.origin.first_seen < today)
+    for origin, _ in earlier.most_common():
+        if origin.story_id not in taken:
+            return origin
+    since = min((origin.first_seen for origin in earlier), default=today)
+    return Origin(new_story(job, today, next(iter(group))).story_id, since)
+
+
+def _drafts(book: Book) -> dict[str, _Draft]:
+    """By the `goes_with` of their claims."""
     drafts: dict[str, _Draft] = {}
-    news: dict[str, str] = {}
     for _, claims in judged(book):
         for claim in claims:
             if not claim.story_id:
                 continue
-            draft = drafts.setdefault(claim.story_id, _Draft(Origin(claim.story_id, claim.first_seen)))
+            draft = drafts.setdefault(claim.goes_with, _Draft(Origin(claim.story_id, claim.first_seen)))
             draft.count += 1
             draft.domains.update(claim.domains)
             draft.texts[claim.text] = None
-            if claim.novelty == "new":
-                news.setdefault(claim.words, claim.story_id)
-                if not draft.lead or claim.cited > draft.cited:
-                    draft.lead, draft.cited = claim.text, claim.cited
-    return drafts, news
+            if claim.novelty == "new" and (not draft.lead or claim.cited > draft.cited):
+                draft.lead, draft.cited = claim.text, claim.cited
+    return drafts
 
 
 def _headline(story: _Ranked) -> str:

@@ -57,10 +57,11 @@ class _Shown(NamedTuple):
     position: int
     question_id: str
     has_source: bool
+    goes_with: str
 
 
 def judged(book: Book) -> Iterator[tuple[Answer, list[Told]]]:
-    """The night's marks as far as `judge` decides them: a new claim is still a story of its own."""
+    """The night's marks as far as `judge` decides them: `rank` has yet to group the new claims."""
     night = _Night(book.run.job, book.run.run_date)
     for answer, claims in marked_answers(book):
         said = _said(book, answer)
@@ -102,36 +103,39 @@ class _Night:
         if says_nothing_new(claim.text):
             return "new", None
         twin = self._shown.get(claim.words)
+        claim.goes_with = claim.words
         # Another model's answer to the same question is shown whole, and only shares the story.
         told_here = twin and (twin.position == answer.position or twin.question_id != answer.question_id)
         if claim.before:
             verdict, origin = "repeat", claim.before
         elif twin and told_here and (twin.has_source or not claim.cited):
             verdict, origin = "repeat", twin.origin
+            claim.goes_with = twin.goes_with
         elif verdict == "filler" and not claim.cited and figures_stand_in(plain(claim.text), ()):
             return "filler", None
         else:
-            found, covering = self._still_there(claim, named if verdict in ("repeat", "update") else ())
+            found, goes_with, covering = self._still_there(claim, named if verdict in ("repeat", "update") else ())
             if found and verdict == "repeat" and covering and figures_stand_in(plain(claim.text), covering):
-                origin = found
+                origin, claim.goes_with = found, goes_with
             else:
                 origin = twin.origin if twin else found or new_story(self._job, self._today, claim.words)
                 verdict = "update" if origin.first_seen < self._today else "new"
         has_source = claim.cited or (verdict == "repeat" and origin.first_seen < self._today)
         if not twin or has_source > twin.has_source:
-            self._shown[claim.words] = _Shown(origin, answer.position, answer.question_id, has_source)
+            self._shown[claim.words] = _Shown(origin, answer.position, answer.question_id, has_source, claim.goes_with)
         return verdict, origin
 
-    def _still_there(self, claim: Told, named: Sequence[_Named]) -> tuple[Origin | None, list[str]]:
-        """The story of the first named claim that has not gone, and the texts that this one may be folded under."""
+    def _still_there(self, claim: Told, named: Sequence[_Named]) -> tuple[Origin | None, str, list[str]]:
+        """The first named claim's story and `goes_with`, and the texts that this one may be folded under."""
         origins, covering = [], []
         for text, source in named:
             if isinstance(source, Origin):
-                origins.append(source)
+                origins.append((source, claim.words))
                 covering.append(text)
             elif shown := self._shown.get(source):
-                origins.append(shown.origin)
+                origins.append((shown.origin, shown.goes_with))
                 # Folding a cited claim under an uncited one would take the only source off the page.
                 if shown.has_source or not claim.cited:
                     covering.append(text)
-        return next(iter(origins), None), covering
+        origin, goes_with = origins[0] if origins else (None, claim.words)
+        return origin, goes_with, covering
