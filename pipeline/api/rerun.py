@@ -1,18 +1,18 @@
 """`rerun`: ask chosen items of a run again, from its ledger alone."""
 
-from collections.abc import Collection, Mapping
+import os
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from pipeline.api.invoking import OnProgress, check_before_sending, invoke, with_digest, writing
 from pipeline.api.opening import Where, locate_run
 from pipeline.api.result import Result
 from pipeline.core.errors import InputError
 from pipeline.core.records import STATUSES
-from pipeline.core.settings import SENDING, Job, ModelTable
-from pipeline.jobs.engines import check_headers, redirected
+from pipeline.core.settings import SENDING, Job
+from pipeline.jobs.engines import check_headers, redirected, redirected_job
 from pipeline.jobs.job import checked_options
 from pipeline.jobs.plan import TO_ASK
 from pipeline.readings.asking import needed_reader
@@ -49,6 +49,11 @@ async def rerun(
         if run.store is None:
             raise InputError('These answers were not kept. Call `ask` with run="NAME" to be able to rerun them.')
         store, run = run.store, run.run_id
+    if not isinstance(run, str | os.PathLike | None):
+        raise InputError(
+            "`rerun` takes a run's name, a job file or a Result, and chooses among its items with `status`, `where` "
+            'or `findings`. For the unanswered questions of a list or a table, call `ask` with run="NAME".'
+        )
     found, earlier = await off_loop(locate_run, run, store)
     if findings:
         where = _with_findings(where, findings, bool(earlier.info.settings.extract))
@@ -56,7 +61,7 @@ async def rerun(
         info = ledger.info()
         todo = await off_loop(_choose, ledger, status, where)
         engines = {number: redirected(engine, changes, engine.provider) for number, engine in ledger.engines().items()}
-        info.settings = job = _changed(info.settings, changes)
+        info.settings = job = redirected_job(info.settings, list(ledger.engines().values()), changes)
         reader = needed_reader(job, list(engines.values()))
         await check_before_sending(found, job, [engines[number] for number in todo.by_engine], reader)
         with ledger.transaction():
@@ -68,11 +73,6 @@ async def rerun(
         if not result.stopped:
             todo.finish()
         return await with_digest(result, found)
-
-
-def _changed(job: Job, changes: Mapping[str, Any]) -> Job:
-    reader = redirected(job.reader, changes) if isinstance(job.reader, ModelTable) else job.reader
-    return replace(redirected(job, changes), reader=reader, **changes)
 
 
 def _with_findings(where: str | None, findings: str, extracts: bool) -> str:

@@ -27,7 +27,7 @@ def engines_of(job: Job) -> list[Engine]:
     """A job's setting goes to each model that understands it, and must reach at least one."""
     unused = set(_given(job))
     engines: dict[str, Engine] = {}
-    for entry in [job.model] if isinstance(job.model, str) else job.model:
+    for entry in _entries(job):
         engine = _engine(entry, _given(job))
         unused -= understood_by(engine.provider)
         if engines.setdefault(engine.label, engine) != engine:
@@ -45,17 +45,28 @@ def reader_of(job: Job, engines: Sequence[Engine]) -> Engine | None:
     """
     if job.reader is False:
         return None
+    # A ledger also has the models that have left the job, at endpoints that may have been given up.
+    present = {identity(each): each for each in engines}
+    models = [present.get(identity(each), each) for each in (_engine(entry, _given(job)) for entry in _entries(job))]
     if job.reader is True:
-        first = _engine(job.model if isinstance(job.model, str) else job.model[0], _given(job))
-        return as_reader(next((each for each in engines if identity(each) == identity(first)), first))
+        return as_reader(models[0])
     table = ModelTable(name=job.reader) if isinstance(job.reader, str) else job.reader
     service, model = _split(table.name.strip())
-    kin = sorted((each for each in engines if each.provider == service), key=lambda each: each.model != model)
-    like = kin[0] if kin else Engine(provider=service, model=model, **_given(job))
-    inherited = _given(as_reader(like))
-    if table.base_url and not key_may_follow(inherited.get("base_url"), table.base_url):
+    kin = sorted((each for each in models if each.provider == service), key=lambda each: each.model != model)
+    inherited = _given(as_reader(kin[0])) if kin else _endpoint(job)
+    # Unless the job names a gateway, its key and headers are for its models' vendors, and the reader has another.
+    other_vendor = not (kin or job.base_url)
+    if other_vendor or (table.base_url and not key_may_follow(inherited.get("base_url"), table.base_url)):
         inherited = {name: value for name, value in inherited.items() if name not in ("key_env", "headers")}
     return _engine(table, inherited)
+
+
+def _entries(job: Job) -> list[str | ModelTable]:
+    return [job.model] if isinstance(job.model, str) else job.model
+
+
+def _endpoint(settings: ModelSettings) -> dict[str, Any]:
+    return {name: getattr(settings, name) for name in ENDPOINT}
 
 
 def _engine(entry: str | ModelTable, shared: dict[str, Any]) -> Engine:
@@ -83,6 +94,24 @@ def redirected(settings: S, changes: Mapping[str, Any], provider_name: str | Non
     moved = "base_url" in changes and not key_may_follow(settings.base_url, changes["base_url"])
     left: dict[str, Any] = {"key_env": None, "headers": {}} if moved else {}
     return msgspec.structs.replace(settings, **left | {name: changes[name] for name in names})
+
+
+def redirected_job(job: Job, engines: Sequence[Engine], changes: Mapping[str, Any]) -> Job:
+    """The job with a rerun's changes, also in the tables of its models and its reader. `engines` are as they were."""
+
+    def moved(table: ModelTable, engine: Engine) -> ModelTable:
+        return msgspec.structs.replace(table, **_endpoint(redirected(engine, changes, engine.provider)))
+
+    changed = msgspec.structs.replace(redirected(job, changes), **changes)
+    if changes.keys().isdisjoint(ENDPOINT):
+        return changed
+    if not isinstance(job.model, str):
+        changed.model = [
+            each if isinstance(each, str) else moved(each, _engine(each, _given(job))) for each in job.model
+        ]
+    if isinstance(job.reader, ModelTable) and (reader := reader_of(job, engines)):
+        changed.reader = moved(job.reader, reader)
+    return changed
 
 
 def check_headers(headers: Mapping[str, str | FromEnvironment]) -> None:
