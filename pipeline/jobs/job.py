@@ -1,6 +1,7 @@
 """Turns a job file, a list or questions from Python, with options, into one checked Job. Options win over the file."""
 
 import logging
+import math
 import os
 import re
 import shlex
@@ -115,7 +116,14 @@ def _opened(source: Source) -> tuple[dict[str, Any], str | None, Any]:
             return {}, None, found
     if isinstance(found, Mapping | bytes) or not isinstance(found, Iterable):
         raise InputError("Give the path of a list or a job file, a Python list of questions, a DataFrame or a `Job`.")
-    return {"questions": ["" if each is None else each for each in found]}, None, None
+    return {"questions": [_as_question(each) for each in found]}, None, None
+
+
+def _as_question(value: Any) -> Any:
+    """pandas gives an empty cell as NaN, and numpy has a subclass of `str`."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    return str(value) if isinstance(value, str) else value
 
 
 def _with_own_tables(chosen: Any, in_job: Any) -> list[Any]:

@@ -52,8 +52,9 @@ class Rows:
 
     def choose(self, condition: str) -> None:
         """Keeps the rows that meet a SQL condition on the export's columns, and on the other columns of `answers`."""
-        values = {name: f"a.{name}" for name in TABLES["answers"]} | {"__position": "a.position"}
+        values = {name: f"a.{name}" for name in TABLES["answers"]}
         values |= {column.name.lower(): column.typed for column in reversed(self.columns)}
+        values["__position"] = "a.position"
         names = ", ".join(f"""{value} AS "{name.replace('"', '""')}" """ for name, value in values.items())
         try:
             add_views(self._connection, f"answers {condition}", store=self._store)
