@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 
+import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
@@ -17,10 +18,11 @@ from aiohttp import web
 import pipeline
 from pipeline import InputError
 from pipeline.api.ask import ask_one
-from pipeline.simulator import Say, Scenario
+from pipeline.simulator import Say, Scenario, Simulator
 from tests.support import citewell, command, number_of, serving, sql
 
 WIND = "What is new in wind power?"
+CEO = {"ceo": "The chief executive"}
 
 
 @pytest.fixture
@@ -93,13 +95,106 @@ def test_a_named_run_gains_the_question_and_loses_nothing(world):
     assert pipeline.status(store=world.store)[0].info.settings.outage_wait == 900
 
 
+def join(world, question, run="questions", **options):
+    """Asks in a run that exists, and leaves only its own requests in `world.requests`."""
+    del world.requests[:]
+    return world.wait(ask_one(question, None, run=run, store=world.store, **{"base_url": world.url, **options}))
+
+
+@pytest.mark.parametrize("period", [{"daily": True}, {"every": "week"}], ids=["daily", "weekly"])
+def test_a_job_that_recurs_is_joined_by_a_runs_id_and_gets_no_stray_run(world, monkeypatch, period):
+    monkeypatch.setenv("TARGETS", f"json://{world.url.removeprefix('http://')}")
+    before = world.run(2, date="2026-03-02", notify_env="TARGETS", **period).summary.info
+    monkeypatch.delenv("TARGETS")
+    with pytest.raises(InputError, match="--run questions-2026-03-02"):
+        join(world, WIND)
+    assert join(world, WIND, "questions-2026-03-02").exit_code == 0
+    (after,) = pipeline.status(store=world.store)
+    assert (after.items, after.info) == (3, before)
+
+
+@pytest.mark.parametrize("other", [{"model": "gemini-3.8-flash"}, {"language": "de"}], ids=["model", "language"])
+def test_another_model_for_one_question_changes_neither_the_run_nor_its_reader(world, other):
+    before = world.run(5, extract=CEO).summary
+    after = join(world, WIND, **other).result.summary
+    assert [seen.task for seen in world.requests] == [None, "extract"]
+    assert (after.info.settings, sum(after.findings["ceo"].values())) == (before.info.settings, 6)
+
+
+def test_a_model_that_never_answered_gives_way_to_the_next(world):
+    world.scenario.script = lambda seen: "unknown_model" if seen.model == "typo" else None
+    join(world, WIND, model="typo", extract=CEO)
+    join(world, WIND, model="gemini-3.8-flash")
+    assert [(seen.task, seen.model) for seen in world.requests] == [
+        (task, "gemini-3.8-flash") for task in (None, "extract")
+    ]
+
+
+def test_one_question_pays_for_no_other_items_reading(world):
+    world.run(5)
+    join(world, WIND, extract=CEO)
+    assert [seen.task for seen in world.requests] == [None, "extract"]
+
+
+def test_a_list_with_ids_and_a_template_keeps_its_answers_and_its_columns(world):
+    world.run(world.list(["id,firm", "a,Airbus"], "firms.csv"), template="Who leads {firm}?")
+    assert (join(world, "Who leads Airbus?", "firms").sent, world.requests) == ([], [])
+    rows = join(world, WIND, "firms").result.to_arrow().select(["id", "firm", "question"]).to_pylist()
+    assert [tuple(row.values()) for row in rows] == [("a", "Airbus", "Who leads Airbus?"), (None, None, WIND)]
+
+
+def test_a_job_file_names_the_run_and_its_store(world):
+    job = world.list(['run = "mine"', f'store = "{world.store}"', 'questions = ["Question 0?"]'], "job.toml")
+    world.run(job)
+    world.wait(ask_one(WIND, None, run=str(job), base_url=world.url))
+    assert [(each.run_id, each.items) for each in pipeline.status(store=world.store)] == [("mine", 2)]
+
+
+def test_a_run_that_sleeps_through_quotas_does_not_keep_someone_waiting(world):
+    world.run(1, wait_for_quota=True)
+    world.scenario.script = lambda seen: "daily_quota"
+    assert (join(world, WIND).exit_code, world.elapsed < 45) == (4, True)
+
+
+def test_the_cost_is_that_of_what_was_sent_just_now(world):
+    join(world, WIND)
+    answered = join(world, WIND, model=["gemini-3.5-flash-lite", "gemini-3.8-flash"])
+    assert answered.sent == answered.answers[1].attempts
+
+
+@pytest.mark.parametrize("reader", [True, "gemini-3.8-flash", {"name": "gemini-3.8-flash"}])
+def test_a_run_that_rerun_has_moved_stays_moved(world, reader):
+    left = world.wait(Simulator().__aenter__())
+    world.run(1, base_url=left.url, model="given-up", reader=False)
+    model = [{"name": "gemini-3.5-flash-lite", "base_url": left.url}]
+    world.run(1, base_url=None, model=model, extract=CEO, reader=reader)
+    world.wait(left.__aexit__())
+    world.rerun(base_url=world.url)
+    assert join(world, WIND, base_url=None).exit_code == 0
+    assert [seen.task for seen in world.requests] == [None, "extract"]
+
+
+@pytest.mark.parametrize(
+    ("question", "options", "words"),
+    [(" \n", {}, "empty"), ("list.txt", {}, "citewell run list.txt"), (WIND, {"digest": "pages"}, "no digest")],
+)
+def test_a_mistake_is_not_paid_for(simulator, tmp_path, question, options, words):
+    (tmp_path / "list.txt").write_text(WIND)
+    with pytest.raises(InputError, match=words):
+        pipeline.ask(question, base_url=simulator.url, **options)
+    assert pipeline.ask("Why so long? " * 50 + "See list.txt", base_url=simulator.url).asked == len(simulator.requests)
+
+
 @pytest.mark.parametrize(
     "questions",
     [
         ["Question 0?", "Question 1?"],
+        ["Question 0?", float("nan"), "Question 1?"],
+        np.array(["Question 0?", "Question 1?"]),
+        pd.DataFrame({"question": ["Question 0?", "Question 1?"], "__position": [7, 8]}),
         *(kind({"question": ["Question 0?", "Question 1?"]}) for kind in (pd.DataFrame, pl.DataFrame)),
     ],
-    ids=["list", "pandas", "polars"],
+    ids=["list", "nan", "numpy", "reserved name", "pandas", "polars"],
 )
 def test_tables_go_in_and_come_out(simulator, tmp_path, questions):
     result = pipeline.ask(questions, base_url=simulator.url)
@@ -129,6 +224,8 @@ def test_run_and_rerun_take_tables_and_results(world):
     second = world.wait(pipeline.rerun(first))
     assert (first.exit_code, second.exit_code, second.asked) == (3, 0, 1)
     assert second.to_pandas()["size"].tolist() == [3, 4]
+    with pytest.raises(InputError, match="call `ask`"):
+        world.wait(pipeline.rerun(table, store=world.store))
 
 
 def test_an_interrupt_keeps_what_was_received(tmp_path):

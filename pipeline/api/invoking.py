@@ -85,14 +85,19 @@ async def invoke(
     reader: Engine | None,
     earlier: Summary | None,
     on_progress: OnProgress,
+    only: Sequence[int] | None = None,
     for_now: Mapping[str, Any] = {},
 ) -> Result:
-    """`earlier` is the run before it got its present settings. The settings in `for_now` are not remembered."""
+    """`earlier` is the run before it got its present settings. The settings in `for_now` are not remembered.
+
+    `only` has the positions of the items that a pilot or `ask` is about, so that no other item's findings are paid for.
+    """
     store, before, engines = ledger.store, summarize(ledger), ledger.engines()
     job = before.info.settings = replace(before.info.settings, **for_now)
     estimator = Estimator(store, before.info, earlier)
     estimates = {number: estimator.answers(engines[number], count) for number, count in todo.by_engine.items()}
-    readings = [estimator.readings(reader, sum(todo.by_engine.values()))] if reader else []
+    chosen = None if only is None else len(only)
+    readings = [estimator.readings(reader, sum(todo.by_engine.values()), chosen)] if reader else []
     for line in describe([each for each in (*estimates.values(), *readings) if each.items], job, before):
         log.getChild("estimate").info("%s", line)
     targets = {n: Target(resolve(engines[n]), each.each_usd, each.own_answers) for n, each in estimates.items()}
@@ -106,7 +111,7 @@ async def invoke(
                 prompt_for = await invocation.call(stack.enter_context, prompting(ledger)) if targets else None
                 await invocation.answers(todo, targets, prompt_for, sum(each.each_usd for each in readings))
             _refuse_if_wrong_kind(invocation, ledger, before)
-            unread = await ask_readings(invocation, ledger, Reader(reader, resolve(reader)) if reader else None)
+            unread = await ask_readings(invocation, ledger, Reader(reader, resolve(reader)) if reader else None, only)
     except asyncio.CancelledError:
         await off_loop(decide_all, ledger)
         await off_loop(_publish, ledger, invocation, invocation.stopped())

@@ -53,13 +53,14 @@ def preview(source: Source, **options: Any) -> Preview:
         plan = Plan(ledger, job, engines)
         plan.stage() if exists else plan.save(run)
         unanswered = plan.unanswered(job.limit or _PROMPTS_SHOWN)
+        chosen = len(plan.positions()) if job.limit else None
         questions = next((first for _, _, first in unanswered if first), [])
         with prompting(ledger) as prompt_for:
             questions = list(map(prompt_for, questions)) if prompt_for else questions
     estimator = Estimator(store, run, own)
     estimates = [estimator.answers(engine, count) for engine, count, _ in unanswered]
     if reader:
-        estimates.append(estimator.readings(reader, sum(each.items for each in estimates)))
+        estimates.append(estimator.readings(reader, sum(each.items for each in estimates), chosen))
     instructions = {engine.label: prompts.instruction(engine, run, True) for engine in engines}
     return Preview(run.run_id, instructions, questions, estimates, describe(estimates, job, own), _schema(job))
 

@@ -45,10 +45,12 @@ async def run(source: Source, *, on_progress: OnProgress = None, **options: Any)
     fresh = new_run(job, store)
     async with writing(store, fresh.run_id) as ledger:
         info, earlier = resumed(ledger, fresh)
-        await off_loop(Plan(ledger, job, engines).save, info)
+        plan = Plan(ledger, job, engines)
+        await off_loop(plan.save, info)
         announce(store, earlier)
         todo = await off_loop(Todo, ledger, TO_ASK, "wanted" if job.limit else None)
-        return await with_digest(await invoke(ledger, todo, reader, earlier, on_progress), store)
+        only = plan.positions() if job.limit else None
+        return await with_digest(await invoke(ledger, todo, reader, earlier, on_progress, only), store)
 
 
 def resumed(ledger: Ledger, fresh: RunInfo) -> tuple[RunInfo, Summary | None]:

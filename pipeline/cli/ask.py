@@ -30,7 +30,7 @@ def ask(question: str, for_scripts: bool, quiet: bool, model: tuple[str, ...], *
     answered = watcher.run(lambda: ask_one(question, watcher.show, model=list(model) or None, **given))
     if answered is None:
         sys.exit(128 + (watcher.signal or 0))
-    result, answers = answered
+    result, answers, sent = answered
     if for_scripts:
         say(as_json([as_object(each) for each in answers]))
     for shown in answers:
@@ -44,6 +44,6 @@ def ask(question: str, for_scripts: bool, quiet: bool, model: tuple[str, ...], *
             tell(f"{shown.model}: {shown.status}. {shown.error}")
     if result.stopped:
         tell(result.summary.info.stopped or "")
-    if not for_scripts and any(shown.attempts for shown in answers):
-        say(cost_of_asking(answers, paid_now=bool(result.asked or result.stopped)))
+    if not for_scripts and (sent or not answered.exit_code):
+        say(cost_of_asking(sent, answers[0].simulated))
     sys.exit(answered.exit_code)

@@ -53,6 +53,7 @@ def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
         None if given["store"] or given["run"] or given["date"] else job.file and source,
         lambda: job.store,
         again,
+        whole=not job.limit,
     )
 
 
@@ -88,8 +89,13 @@ def _watch(
     job_file: str | None,
     store: Callable[[], Path | str | None],
     again: Callable[[str | None], list[str] | None],
+    whole: bool = False,
 ) -> None:
-    """`job_file` is given if it alone names the run. `again` gives the arguments that resume it; None means `rerun`."""
+    """`job_file` is given if it alone names the run. `again` gives the arguments that resume it; None means `rerun`.
+
+    `whole` is whether the command as it was typed also fills the gaps of a finished run. A pilot would leave the other
+    rows' gaps, and a rerun would pay for its chosen items again.
+    """
     from pipeline.cli.watching import Watcher
     from pipeline.outputs.terminal import details, next_step, nothing_to_ask
     from pipeline.store.layout import Store
@@ -125,8 +131,6 @@ def _watch(
         with unfailing(sys.stdout):
             step = None if result.exit_code == 4 else next_step(result.summary, Store(store()).path, job_file)
             say_all(filter(None, [*lines, result.delivered, f"Digest: {result.digest}" if result.digest else step]))
-    # Giving a finished rerun again would pay for its chosen items again, so only `run` is suggested as it was typed.
-    resumes = click.get_current_context().command is run
     for problem in filter(None, [result.reading_error, result.delivery_error]):
         tell(problem)
     if result.exit_code == 4:
@@ -135,9 +139,9 @@ def _watch(
     elif gaps := result.gaps:
         tell(f"Finished with gaps: {', '.join(f'{number:,} {name}' for name, number in gaps.items())}.")
         blocked = ["--status", "blocked"] if list(gaps) == ["blocked"] else []
-        advise(result.run_id, resumes and not blocked, *blocked)
+        advise(result.run_id, whole and not blocked, *blocked)
     elif result.delivery_error:
-        advise(result.run_id, resumes)
+        advise(result.run_id, whole)
     sys.exit(result.exit_code)
 
 

@@ -47,8 +47,11 @@ class Estimator:
         typical = Estimate(engine.label, count, prices.typical(), "typical answers", priced=prices.price() is not None)
         return self._from_history(typical, "answer", spending)
 
-    def readings(self, reader: Engine, new_answers: int) -> Estimate:
-        """For the coming answers, and for those that the run has and that lack a reading."""
+    def readings(self, reader: Engine, new_answers: int, chosen: int | None = None) -> Estimate:
+        """For the coming answers, and for those that the run has and that lack a reading.
+
+        `chosen` is how many items are asked about, if that is not the whole run. Only they get an `extract` reading.
+        """
 
         def spending(past: Summary) -> list[Spending]:
             return list(past.reading_spending.values()) if self._reads_alike(past) else []
@@ -58,7 +61,10 @@ class Estimator:
             tasks["judge"] = _TYPICAL_JUDGING
         if names:
             tasks["extract"] = Reply([], input_tokens=1500 + 100 * names, output_tokens=40 * names)
-        count = sum(new_answers + self._unread(task) for task in tasks) + bool(new_answers and "judge" in tasks)
+        counts = {task: new_answers + self._unread(task) for task in tasks}
+        if names and chosen is not None:
+            counts["extract"] = min(counts["extract"], chosen)
+        count = sum(counts.values()) + bool(new_answers and "judge" in tasks)
         prices = Prices(reader.model, self._job.prices, reader.service_tier)
         each = sum(prices.cost(reply)[1] for reply in tasks.values()) / len(tasks)
         priced = prices.price() is not None

@@ -56,13 +56,17 @@ class Plan:
 
     def add(self, run: RunInfo) -> list[int]:
         """Adds the job's questions after the run's rows, unlists nothing, and returns their items' positions."""
-        self._read()
+        self._read(adding=True)
         with self._ledger.transaction():
             self._staging.save_engines()
             self._staging.place_after_existing()
             self._apply(run, unlist=False)
             self._ledger.put("fingerprint", None)
             self._ledger.save_info(run)
+        return self.positions()
+
+    def positions(self) -> list[int]:
+        """Those of the job's items, once its lists have been read."""
         return self._staging.positions()
 
     def stage(self) -> None:
@@ -95,7 +99,7 @@ class Plan:
                 return None
         return digest.hexdigest()
 
-    def _read(self) -> None:
+    def _read(self, adding: bool = False) -> None:
         job, staging = self._job, self._staging
         staging.open()
         with self._ledger.transaction("DEFERRED"):
@@ -114,6 +118,8 @@ class Plan:
                     f"{self._lists[n].name}, {self._lists[n].unit} {line}" for n, line in clash.places[:5]
                 )
                 raise InputError(f"The id {clash.question_id!r} is used more than once: {named}. Make ids unique.")
+            if adding:
+                staging.adopt_ids()
             staging.match(job.repeats)
         for found in self._lists.values():
             for note in found.notes():

@@ -8,6 +8,7 @@ from pipeline.core.text import dollars, one_line, printable
 from pipeline.grounding.markup import without_marks
 from pipeline.outputs.citing import Source, cited
 from pipeline.outputs.table import table
+from pipeline.store.ledger import Attempt
 from pipeline.store.shown import Shown
 
 _WARNINGS = {
@@ -82,23 +83,23 @@ def as_object(shown: Shown) -> dict[str, Any]:
         "queries": shown.answer.queries,
         "truncated": shown.answer.truncated,
         "error": shown.error,
-        "cost_usd": _cost([shown]),
+        "cost_usd": _cost(shown.attempts),
         "simulated": shown.simulated,
     }
 
 
-def _cost(answers: Sequence[Shown]) -> float | None:
-    costs = [attempt.cost for shown in answers for attempt in shown.attempts]
+def _cost(attempts: Sequence[Attempt]) -> float | None:
+    costs = [attempt.cost for attempt in attempts]
     return None if None in costs else round(sum(filter(None, costs)), 8)
 
 
-def cost_of_asking(answers: Sequence[Shown], paid_now: bool) -> str:
-    label = " (SIMULATED)" if answers[0].simulated else ""
-    if not paid_now:
+def cost_of_asking(sent: Sequence[Attempt], simulated: bool) -> str:
+    label = " (SIMULATED)" if simulated else ""
+    if not sent:
         return f"The run already had this answer, so it cost nothing{label}."
-    if (cost := _cost(answers)) is not None:
+    if (cost := _cost(sent)) is not None:
         return f"Cost: {dollars(cost)}{label}."
-    charged = sum(attempt.charge for shown in answers for attempt in shown.attempts)
+    charged = sum(attempt.charge for attempt in sent)
     return f"Cost: unknown, perhaps {dollars(charged)}{label}."
 
 

@@ -1,11 +1,12 @@
 """A run's readings from start to end: freeze their input, ask them, then check and keep what they say."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from pipeline.core.errors import InputError
+from pipeline.core.readings import Reading
 from pipeline.core.settings import Engine, Job
 from pipeline.jobs.engines import identity, reader_of
 from pipeline.providers import provider
@@ -45,9 +46,12 @@ def needed_reader(job: Job, engines: Sequence[Engine]) -> Engine | None:
     return reader
 
 
-async def ask_readings(invocation: "Invocation", ledger: Ledger, reader: Reader | None) -> list["Stop"]:
+async def ask_readings(
+    invocation: "Invocation", ledger: Ledger, reader: Reader | None, only: Collection[int] | None = None
+) -> list["Stop"]:
     """Asks the readings that are missing, and returns why any were left unasked.
 
+    `only` limits `extract` to the items at these positions. A night's stories need all its answers judged.
     If the answers stopped early, the service has had its time, so faults are waited out only briefly.
     """
     book, stops = await invocation.call(Book, ledger), []
@@ -55,8 +59,11 @@ async def ask_readings(invocation: "Invocation", ledger: Ledger, reader: Reader 
     for step in await invocation.call(_steps, book):
         name = step.task.name
         missing = await invocation.call(_prepare, book, step, reader)
+        pages = partial(book.pending, name)
+        if name == "extract" and only is not None:
+            pages = partial(_pending_among, book, name, set(only))
+            missing = await invocation.call(_count, pages)
         if reader and missing:
-            pages = partial(book.pending, name)
             got = await invocation.readings(step.task, *reader, pages, missing, _PATIENCE if hurried else None)
             if got.unable and name != "extract" and book.run.settings.reader is True:
                 log.warning("%s does not return JSON to a schema, %s", reader.engine.label, _WITHOUT_READER)
@@ -107,6 +114,21 @@ def _prepare(book: Book, step: Step, reader: Reader | None) -> int:
         else:
             book.retire_unfinished(name)
     return book.count(name, "pending")
+
+
+def _pending_among(book: Book, task: str, positions: set[int], after: int) -> list[Reading]:
+    while page := book.pending(task, after):
+        if chosen := [each for each in page if each.position in positions]:
+            return chosen
+        after = page[-1].id
+    return []
+
+
+def _count(pages: Callable[[int], list[Reading]]) -> int:
+    count = after = 0
+    while page := pages(after):
+        count, after = count + len(page), page[-1].id
+    return count
 
 
 def _decide(book: Book, step: Step) -> None:

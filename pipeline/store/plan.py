@@ -123,6 +123,16 @@ class Staging:
         )
         return None
 
+    def adopt_ids(self) -> None:
+        """An added question with no id is the listed one with the same words, whatever id its list gave that."""
+        self._db.execute(
+            """UPDATE rows AS r SET question_id = k.question_id
+            FROM (SELECT question, question_id, min(list_row) FROM items JOIN states USING (position)
+                WHERE listed AND question IN (SELECT question FROM rows) GROUP BY question) k
+            WHERE k.question = r.question AND NOT own_id AND r.question_id NOT LIKE '%-%'
+                AND k.question_id NOT IN (SELECT question_id FROM rows)"""
+        )
+
     def match(self, repeats: int) -> None:
         """Fills `wanted` with an item for each row, model and repeat, and finds those that the ledger has."""
         db = self._db
@@ -181,6 +191,10 @@ class Staging:
         )
         after = self._ledger.one("SELECT coalesce(max(list_row) + 1, 0) FROM items")
         db.execute("UPDATE rows SET list_row = n + ?", (after,))
+        # A `question` cell that a list lacks would take that name from the export's column of all the questions.
+        first = self._ledger.one("SELECT cells FROM items JOIN states USING (position) WHERE listed LIMIT 1")
+        if first and "question" not in map(str.lower, msgspec.json.decode(first)):
+            db.execute("UPDATE rows SET cells = '{}' WHERE cells = json_object('question', question)")
         db.execute(
             """UPDATE rows AS r SET list_row = k.list_row, section = k.section, fields = json_patch(k.fields, r.fields),
                 cells = iif(r.fields = '{}', k.cells, json_patch(k.cells, r.cells))
