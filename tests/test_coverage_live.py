@@ -66,8 +66,8 @@ def test_keys_added_to_a_job_file_after_its_run_are_used(world):
 
 
 def test_editing_the_watched_names_costs_no_request_and_applies_to_every_week(world):
-    pipeline.init("tracking", world.folder)
-    job = world.folder / "job.toml"
+    job, _ = pipeline.init("tracking", world.folder)
+    job.write_text(job.read_text().replace(f'run = "{world.folder.name}"', 'run = "tracking"'))
     for week, day in enumerate(("2026-03-04", "2026-03-15")):
         world.scenario.days_ahead = week
         world.run(job, date=day)

@@ -274,5 +274,5 @@ def test_the_how_to_goes_from_init_to_a_delivered_page_and_a_weekly_roll_up(tmp_
     nightly, weekly = mail
     assert "Morning digest" in nightly["Subject"] and "7 days to" in weekly["Subject"]
     assert all("Top stories" in html_of(each) for each in mail)
-    assert len(list((tmp_path / "news/pages").glob("digest-*.html"))) == 2
+    assert len(list((tmp_path / "news/pages").glob("news-*.html"))) == 2
     assert sql(tmp_path / "news/store", "SELECT count(*) FROM attempts WHERE with_search") == [(4,)]

@@ -19,7 +19,7 @@ def test_the_printed_command_runs_the_job_from_anywhere_and_stays_in_its_folder(
     assert (started.returncode, done.returncode) == (0, 0), done.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["my job"]
     job = load_job(tmp_path / "my job/job.toml")
-    assert (job.run, Path(job.store)) == (kind, tmp_path / "my job/store")
+    assert (job.run, Path(job.store)) == ("my job", tmp_path / "my job/store")
 
 
 @pytest.mark.parametrize("name", ["job.toml", "topics.txt"])
@@ -28,3 +28,11 @@ def test_nothing_is_written_if_a_file_is_in_the_way(tmp_path, name):
     with pytest.raises(pipeline.InputError, match="already there"):
         pipeline.init("digest", tmp_path)
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, "mine")]
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("clients/Nestlé", "Nestlé"), ("news/", "news"), (".", "digest"), ('a "b"', "digest")]
+)
+def test_the_job_is_named_after_its_folder_if_that_is_a_plain_name(tmp_path, monkeypatch, folder, name):
+    monkeypatch.chdir(tmp_path)
+    assert load_job(pipeline.init("digest", folder)[0]).run == name
