@@ -36,3 +36,20 @@ def test_nothing_is_written_if_a_file_is_in_the_way(tmp_path, name):
 def test_the_job_is_named_after_its_folder_if_that_is_a_plain_name(tmp_path, monkeypatch, folder, name):
     monkeypatch.chdir(tmp_path)
     assert load_job(pipeline.init("digest", folder)[0]).run == name
+
+
+@pytest.mark.parametrize(
+    ("folder", "arguments", "advice"),
+    [
+        (".", ["digest", "news"], "so that its store is found: news/job.toml"),
+        ("news", ["status"], "so that its store is found: job.toml"),
+        ("news", ["sql", "SELECT 1"], "so that its store is found: job.toml"),
+        (".", ["coverage", "job.toml"], "There is no job.toml in "),
+        (".", ["status"], "There is no store at "),
+        ("news", ["status", "--store", "other"], "There is no store at "),
+    ],
+)
+def test_a_command_that_misses_the_job_file_says_so(tmp_path, folder, arguments, advice):
+    pipeline.init("digest", tmp_path / "news")
+    refused = citewell(*arguments, cwd=tmp_path / folder)
+    assert refused.returncode == 2 and advice in refused.stderr

@@ -17,12 +17,16 @@ log = logging.getLogger("citewell")
 Where = str | os.PathLike[str] | None
 
 
-def open_store(path: Where) -> Store:
+def open_store(path: Where, run: Where = None) -> Store:
     """A store to read, named by its folder or by a job file.
 
     An older store is upgraded. If that cannot be done now, as when it is read-only, it is read as it is.
+    `run` is what the user named in it, and helps to explain a store that is not there.
     """
-    store = Store(job.store if (job := job_file(path, None)) else path).must_exist()
+    store = Store(job.store if (job := job_file(path, None)) else path)
+    if path is None and not store.path.exists():
+        _ask_for_the_job_file(Path(run or "."))
+    store.must_exist()
     if not store.upgraded and not store.read_only:
         try:
             ready(store)
@@ -31,6 +35,14 @@ def open_store(path: Where) -> Store:
     elif store.open_run_ids():
         _recover(store)
     return store
+
+
+def _ask_for_the_job_file(named: Path) -> None:
+    """A job from `init` has a store of its own, so the advice to start the default store would mislead its user."""
+    if named.suffix.lower() == ".toml":
+        raise InputError(f"There is no {named} in {Path.cwd()}. Check the path.")
+    if os.path.isfile(job := named / "job.toml"):  # noqa: PTH113
+        raise InputError(f"Name the job file in this command, so that its store is found: {job}")
 
 
 def ready(store: Store) -> None:
@@ -77,7 +89,7 @@ def locate(run: Where, store: Where) -> tuple[Store, str | None, bool]:
     """The store, a name in it, and whether that came from a job file, which stands for its job in its own store."""
     if job := job_file(run, store):
         return open_store(job.store), job.run, True
-    return open_store(store), None if run is None else os.fspath(run), False
+    return open_store(store, run), None if run is None else os.fspath(run), False
 
 
 def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
