@@ -229,3 +229,9 @@ def test_a_moved_or_copied_project_writes_its_own_pages(world, job, relocate, tm
     assert not page.exists()
     assert not any(str(elsewhere) in read(path) for path in (elsewhere / "out").iterdir())
     assert_links_lead_somewhere(elsewhere / "out")
+
+
+def test_a_file_is_refused_as_the_digests_folder(world, job):
+    page = first_night(world, job)
+    with pytest.raises(pipeline.InputError, match="is a file, and a digest is a folder"):
+        pipeline.write_digest(job, out=page, store=world.store)

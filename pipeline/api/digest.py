@@ -36,6 +36,8 @@ def write_digest(
     folder = out or summary.info.settings.digest
     if folder is None:
         raise InputError(f"Job {summary.info.job} has no digest folder. Name one with --out DIR.")
+    if Path(folder).is_file():
+        raise InputError(f"{folder} is a file, and a digest is a folder of pages. Name a folder.")
     with writing_to(folder):
         page = digest.write_digest(found, summary, Path(folder), days)
     if deliver:
