@@ -196,6 +196,9 @@ def test_mentions_and_visibility_equal_an_independent_count(tmp_path):
     )
     rows = table(connection, "SELECT * EXCLUDE (run_date, provider) FROM visibility")
     assert len(rows) == 2 * 2 * len(runs[0].info.settings.watch)
+    owning = {watch.name for watch in runs[0].info.settings.watch if watch.domains}
+    no_sites = {"cited": None, "cited_rate": None}
+    assert set() < owning < {row["name"] for row in rows}
     for row in rows:
         name, items = row["name"], [i for i in truth if (i["run"], i["model"]) == (row["run_id"], row["model"])]
         ranks = [item["order"].index(name) + 1 for item in items if name in item["said"]]
@@ -205,7 +208,7 @@ def test_mentions_and_visibility_equal_an_independent_count(tmp_path):
             {"answered": len(items), "mentioned": len(ranks), "rate": len(ranks) / len(items)}
             | {"rate_low": low, "rate_high": high, "share": len(ranks) / sum(len(item["order"]) for item in items)}
             | {"mean_rank": sum(ranks) / len(ranks) if ranks else None}
-            | {"cited": cited, "cited_rate": cited / len(items)}
+            | ({"cited": cited, "cited_rate": cited / len(items)} if name in owning else no_sites)
         )
         assert {key: row[key] for key in expected} == approx(expected, abs=1e-6)
     for row in table(connection, "FROM domain_share"):

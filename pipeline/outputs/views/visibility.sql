@@ -55,7 +55,8 @@ SELECT
     bound_of_sums(mentioned, answered, coalesce(kk, 0), coalesce(kn, 0), nn, 1) AS rate_high,
     mentioned / nullif(sum(mentioned) OVER (PARTITION BY run_id, provider, model), 0) AS share,
     ranks / hits AS mean_rank,
-    coalesce(citing, 0) AS cited,
+    -- A name with no domains cannot be cited, and 0 would say that its sites never are.
+    CASE WHEN has_domains THEN coalesce(citing, 0) END AS cited,
     cited / nullif(answered, 0) AS cited_rate
 FROM totals
 JOIN (SELECT run_id, job FROM runs) USING (run_id)

@@ -68,11 +68,15 @@ def watch_sql(jobs: Mapping[str, Sequence[Watch]]) -> dict[str, str]:
     jobs = {literal(job): names for job, names in sorted(jobs.items()) if names}
     for names in jobs.values():
         check_watch(names)
-    rows = "".join(f"\nUNION ALL SELECT {job}, unnest([{', '.join(map(_name, names))}])" for job, names in jobs.items())
+    rows = "".join(
+        f"\nUNION ALL SELECT {job}, unnest([{', '.join(map(_name, names))}]), "
+        f"unnest({[bool(watch.domains) for watch in names]})"
+        for job, names in jobs.items()
+    )
     steps = {job: _mentioned(names) for job, names in jobs.items()}
     return {
         "watched": "-- A row for each job and name under its [[watch]].\n"
-        f"CREATE OR REPLACE VIEW watched AS\nSELECT '' AS job, '' AS name WHERE false{rows};\n",
+        f"CREATE OR REPLACE VIEW watched AS\nSELECT '' AS job, '' AS name, false AS has_domains WHERE false{rows};\n",
         "finds_in": "-- The parts of a text that may be one of the job's watched names.\n"
         + _macro("finds_in(job, text)", {job: first for job, (first, _) in steps.items()}),
         "names_among": "-- The watched names that those parts are.\n"
