@@ -17,7 +17,8 @@ from pipeline.cli.output import say
 def coverage(runs: tuple[str, ...], store: str | None, out: str | None, categories: str | None) -> None:
     """Report which publishers the answers cite, and which watched names they mention.
 
-    A job stands for all its runs. Name its file to use [[watch]] as it now stands.
+    RUN is a job file, a job's name or a run id. A job means all its runs. Give the job file to count the names
+    that its [[watch]] tables have now.
     """
     summary = pipeline.coverage_report(runs, out=out, categories=categories, store=store)
     say(out or summary)
