@@ -98,8 +98,9 @@ def test_the_manuals_program(home):
 def test_the_cron_lines_work_from_anywhere_and_are_silent(home):
     folder, _ = home
     (folder / ".citewell.env").write_text("GEMINI_API_KEY=simulated\n")
+    pipeline.init("digest", folder / "news")
     for line in blocks(page("scheduling.md"), "cron")[0].splitlines():
         environment = {"HOME": str(folder), "PATH": "/usr/bin:/bin"}
         done = subprocess.run(line.split(" ", 5)[5], shell=True, cwd="/", env=environment, capture_output=True)
         assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
-    assert (folder / "citewell/data/digest/feed.xml").exists()
+    assert (folder / "news/pages/feed.xml").exists()
