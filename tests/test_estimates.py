@@ -7,6 +7,7 @@ import pytest
 
 import pipeline
 from tests.support import citewell, serving, write_list
+from tests.test_upgrade import unpack
 
 EXTRACT = {"ceo": "The chief executive", "founded": {"type": "integer"}}
 
@@ -31,6 +32,31 @@ def test_a_dry_run_shows_the_schema_and_counts_readings(world):
     assert [(each.items, each.unit) for each in preview.estimates] == [(2, "item"), (6, "reading")]
     assert all(name in preview.schema for name in EXTRACT)
     assert len(world.requests) == 4
+
+
+def test_answers_that_leave_the_plan_are_not_counted_as_readings(world):
+    world.run(4, extract=EXTRACT)
+    assert [each.items for each in estimates(world, world.list(4), extract=EXTRACT, model="m")] == [4, 4]
+
+
+def test_a_dry_run_finds_no_damage_in_a_store_that_is_not_upgraded(world, caplog):
+    world.store = unpack(world.folder)
+    assert estimates(world, world.folder / "news.toml", date="2026-03-03")[0].items == 3
+    assert caplog.text == ""
+
+
+def test_a_changed_table_that_cannot_be_paid_for_says_where_the_old_findings_are(world):
+    world.run(2, extract=EXTRACT)
+    stopped = repr(world.run(2, extract={"ceo": "The boss"}, budget=0.001))
+    assert ("restores its findings" in stopped, "doubtful" in stopped) == (True, False)
+    assert (world.run(2, extract=EXTRACT).read, world.sql("SELECT count(*) FROM findings")) == (0, [(4,)])
+
+
+def test_a_starters_folder_is_refused_with_its_job_file(world):
+    world.list(['list = "topics.txt"'], "job.toml")
+    with pytest.raises(pipeline.InputError, match=r"job\.toml"):
+        world.run(world.folder)
+    assert not world.store.exists()
 
 
 def test_a_news_run_counts_a_reading_for_each_answer_and_one_for_the_night(world):

@@ -96,7 +96,7 @@ async def invoke(
     job = before.info.settings = replace(before.info.settings, **for_now)
     estimator = Estimator(store, before.info, earlier)
     estimates = {number: estimator.answers(engines[number], count) for number, count in todo.by_engine.items()}
-    chosen = None if only is None else len(only)
+    chosen = before.items if only is None else len(only)
     readings = [estimator.readings(reader, sum(todo.by_engine.values()), chosen)] if reader else []
     for line in describe([each for each in (*estimates.values(), *readings) if each.items], job, before):
         log.getChild("estimate").info("%s", line)

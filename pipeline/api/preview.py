@@ -53,7 +53,7 @@ def preview(source: Source, **options: Any) -> Preview:
         plan = Plan(ledger, job, engines)
         plan.stage() if exists else plan.save(run)
         unanswered = plan.unanswered(job.limit or _PROMPTS_SHOWN)
-        chosen = len(plan.positions()) if job.limit else None
+        chosen = plan.size()
         questions = next((first for _, _, first in unanswered if first), [])
         with prompting(ledger) as prompt_for:
             questions = list(map(prompt_for, questions)) if prompt_for else questions

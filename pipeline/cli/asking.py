@@ -35,9 +35,9 @@ def run(source: str, quiet: bool, model: tuple[str, ...], **given: Any) -> None:
     job = load_job(source, model=list(model) or None, **given)
     if job.dry_run:
         preview = pipeline.preview(job)
+        say_all(f"Schema of the findings:\n{schema}\n" for schema in filter(None, [preview.schema]))
         say_all(f"Instruction for {name}:\n{text}\n" for name, text in preview.instructions.items())
         say_all(f"Prompt {number}:\n{prompt}\n" for number, prompt in enumerate(preview.prompts, 1))
-        say_all(f"Schema of the findings:\n{schema}\n" for schema in filter(None, [preview.schema]))
         say_all([*preview.notes, f"Dry run of {preview.run_id}: nothing was sent or stored."])
         return
 
@@ -72,12 +72,12 @@ def rerun(run: str | None, store: str | None, quiet: bool, **given: Any) -> None
 
     It needs only the store, and never replaces an answer with a worse one.
     """
-    from pipeline.api.opening import locate
+    from pipeline.api.opening import job_file, locate
 
     _watch(
         lambda show: pipeline.rerun(run, store=store, on_progress=show, **given),
         quiet,
-        None,
+        run if not store and job_file(run, None) else None,
         lambda: locate(run, store)[0].path,
         lambda _: sys.argv[1:] if given["status"] or given["where"] or given["findings"] else None,
     )

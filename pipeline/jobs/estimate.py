@@ -47,10 +47,10 @@ class Estimator:
         typical = Estimate(engine.label, count, prices.typical(), "typical answers", priced=prices.price() is not None)
         return self._from_history(typical, "answer", spending)
 
-    def readings(self, reader: Engine, new_answers: int, chosen: int | None = None) -> Estimate:
+    def readings(self, reader: Engine, new_answers: int, chosen: int) -> Estimate:
         """For the coming answers, and for those that the run has and that lack a reading.
 
-        `chosen` is how many items are asked about, if that is not the whole run. Only they get an `extract` reading.
+        `chosen` is how many items are asked about, answered or not. No other gets an `extract` reading.
         """
 
         def spending(past: Summary) -> list[Spending]:
@@ -62,7 +62,7 @@ class Estimator:
         if names:
             tasks["extract"] = Reply([], input_tokens=1500 + 100 * names, output_tokens=40 * names)
         counts = {task: new_answers + self._unread(task) for task in tasks}
-        if names and chosen is not None:
+        if names:
             counts["extract"] = min(counts["extract"], chosen)
         count = sum(counts.values()) + bool(new_answers and "judge" in tasks)
         prices = Prices(reader.model, self._job.prices, reader.service_tier)
@@ -124,8 +124,6 @@ def describe(estimates: Sequence[Estimate], job: Job, own: Summary | None) -> li
     if total > room:
         first = estimates[0].unit
         reached = int(sum(each.items for each in estimates if each.unit == first) * room / total)
-        lines.append(
-            f"The budget of {dollars(job.budget)} will cut the run short, after about {counted(reached, first)}. "
-            "Raise it with --budget."
-        )
+        when = f", after about {counted(reached, first)}" if reached else ""
+        lines.append(f"The budget of {dollars(job.budget)} will cut the run short{when}. Raise it with --budget.")
     return lines

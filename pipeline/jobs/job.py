@@ -104,6 +104,8 @@ def _opened(source: Source) -> tuple[dict[str, Any], str | None, Any]:
         return (given, source.file, source.table) if isinstance(source, LoadedJob) else (given, None, None)
     if isinstance(source, str | os.PathLike):
         if not is_job_file(source):
+            if os.access(at_home(source) / "job.toml", os.F_OK):
+                raise InputError(f"{source} is a folder. Name its job file, {Path(source, 'job.toml')}.")
             return _absolute({"list": os.fspath(source)}, Path.cwd()), None, None
         path = at_home(source)
         return {"run": path.stem} | _read_file(path), os.path.normpath(path.absolute()), None

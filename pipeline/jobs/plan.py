@@ -65,6 +65,10 @@ class Plan:
             self._ledger.save_info(run)
         return self.positions()
 
+    def size(self) -> int:
+        """How many items the job has, once its lists have been read."""
+        return self._staging.size()
+
     def positions(self) -> list[int]:
         """Those of the job's items, once its lists have been read."""
         return self._staging.positions()

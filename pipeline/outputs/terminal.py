@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from pipeline.core.text import command, counted, dollars
 from pipeline.outputs.table import table
+from pipeline.store.earlier import has_findings
 from pipeline.store.layout import Store
 from pipeline.store.summary import Summary
 
@@ -34,10 +35,12 @@ def details(summary: Summary) -> list[str]:
     for task, counts in summary.readings.items():
         if set(counts) != {"done"}:
             lines.append(f"Readings ({task}): {_tally(counts)}.")
-    if summary.findings:
+    if has_findings(summary):
         grades = ("sourced", "doubtful", "missing")
         rows = ((name, *(counts.get(grade, 0) for grade in grades)) for name, counts in summary.findings.items())
         lines += table(["finding", *grades], rows)
+    elif summary.findings:
+        lines.append("No answer is read for this [extract] yet. Going back to an earlier one restores its findings.")
     if summary.charged_usd > budget:
         lines.append(f"That is {dollars(summary.charged_usd - budget)} over the budget of {dollars(budget)}.")
     if summary.running:

@@ -171,6 +171,9 @@ class Staging:
             first = self._db.execute(f"SELECT question {items} AND repeat = 0 LIMIT ?", (number, *statuses, shown))
             yield Unanswered(engine, count, [question for (question,) in first])
 
+    def size(self) -> int:
+        return int(self._ledger.one("SELECT count(*) FROM wanted"))
+
     def positions(self) -> list[int]:
         return [position for (position,) in self._db.execute("SELECT position FROM wanted ORDER BY seq")]
 

@@ -76,8 +76,10 @@ def _covers(night: Ledger, age: int) -> Iterator[_Cover]:
     if not (run and run.window_start and run.window_end):
         return
     labels = {number: engine.label for number, engine in night.engines().items()}
+    # A dry run does not upgrade the store, and in format 1 no item has a window of its own.
+    own = "window_start" if night.format > 1 else "NULL"
     for question, engine, start, searched in night.db.execute(
-        """SELECT question, engine, coalesce(window_start, ?),
+        f"""SELECT question, engine, coalesce({own}, ?),
             status = 'grounded' OR (status = 'ungrounded' AND a.searched IS 1)
         FROM states s JOIN items USING (position) LEFT JOIN attempts a ON a.position = s.position AND a.attempt = s.best
         WHERE listed""",
