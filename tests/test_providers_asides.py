@@ -47,6 +47,17 @@ CALL = "tool_code\nprint(google_search.search(queries=['borealis (mine)']))\n"
         f"{CALL}thought\nI need more.\n{CALL}thought\nThe results show a mine. I will answer.",
         f"{CALL}thought\nThe user wants news.\n\nPlan:\n1. Check.\n2. Write.\n\nI will now write.\n\n",
         "thought\nThe user is asking for news. I should search.\n\n",
+        "[THINK]It may have failed.[/THINK]",
+        "◁think▷It may have failed.◁/think▷",
+        "<seed:think>It may have failed.</seed:think>",
+        "<|begin_of_thought|>It may have failed.<|end_of_thought|>",
+        "\ufeff<think>It may have failed.</think>",
+        "I will answer now:</think>\n\n",
+        "The user asks about the tag. Plan:\n</think>\n\n",
+        "Hmm, пользователь хочет новости</think>\n\n",
+        f"```{CALL}```\n```tool_outputs\nIt may have failed.\n```\n",
+        "```python\nprint(google_search.search(queries=['a']))\n```\n",
+        "tool_code\nprint(google_search.search(queries=['a (b (c))', 'd']))\n",
     ],
 )
 def test_what_comes_before_the_answer_is_removed_and_alone_is_no_answer(name, before):
@@ -70,12 +81,45 @@ def test_what_comes_before_the_answer_is_removed_and_alone_is_no_answer(name, be
         "它使用<think>标签和</think>标签。",
         f"Gemini may leak this:\n\n```{CALL}```\n\nIt is a bug.",
         "thought leaders say that it grew.",
+        "thought experiments are what I will describe.\n\nThe first is the train.",
+        "Replies ended with a stray tag.\n</think>\nUsers reported it.",
+        "Die Modelle nutzen Tags. <think> Öffnet den Block und </think> Schließt ihn.",
+        "<think> — это тег, в котором модель рассуждает.",
+        "<think> 태그는 추론을 담습니다.",
+        "<think>と</think>の間に推論が入ります。",
+        "<think> Tags Explained\n\nThey hold reasoning.",
+        "Reasoning ends at **</think>**\n\nMore follows.",
+        "print(browse('x')) is what Gemini leaks.",
+        "Gemini leaks calls. tool_code google_search.search is the usual sign. It was fixed in May.",
         '{"claims": [{"text": "Done. </think> Next."}]}',
         "Row, row, row your boat along. Row, row, row your boat along. And then stop.",
     ],
 )
 def test_an_answer_that_only_looks_like_one_of_them_is_left_alone(name, text):
     assert read(name, saying(name, text)).candidates[0].text == text
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [f"{ANSWER}\n\nIf you want, I can now summarize the rest.", f'Its chief said "I will resign".\n\n{ANSWER}'],
+)
+def test_an_uncited_answer_in_the_first_person_is_no_part_of_a_leaked_thought(answer):
+    text = f"{CALL}thought\nThe user wants news.\n\n{answer}"
+    assert read("gemini", generated(text)).candidates[0].text == answer
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "Good. Revenue rose.",
+        "continuing claims rose last week.",
+        "Let me summarize the findings, which are a loss and 40 job cuts.",
+        "I'll provide the figure—$3bn.",
+        "I have enough evidence to call the firm insolvent.",
+    ],
+)
+def test_a_sentence_that_states_something_is_no_narration(answer):
+    assert read("anthropic", saying("anthropic", answer)).candidates[0].text == answer
 
 
 def test_markers_in_reasoning_cite_nothing():
@@ -133,6 +177,8 @@ SEARCH = (use(), found((A, None)))
         ([*SEARCH, said("I found nothing about it.")], "I found nothing about it."),
         ([said("Let me check that with you: it is a mine.")], "Let me check that with you: it is a mine."),
         ([said("Let me search for it."), *SEARCH], ""),
+        ([*SEARCH, said("Based on my searches, I now have a clear picture. "), said(ANSWER, A)], ANSWER),
+        ([*SEARCH, said("## Nordvik\n\nNo news."), *SEARCH, said(ANSWER, A)], f"## Nordvik\n\nNo news.\n\n{ANSWER}"),
     ],
 )
 def test_narration_around_searches_is_removed(content, answer):

@@ -24,6 +24,7 @@ from tests.replies import (
     repeating,
     response,
     said,
+    saying,
     sse,
     use,
 )
@@ -141,3 +142,12 @@ def test_large_repetitive_bodies_are_read():
     """`python -m benchmarks parsing` shows that the time for these grows with their size and no faster."""
     for _, name, document in repeating(3000):
         assert read(name, document).candidates
+
+
+@pytest.mark.parametrize("name", ["gemini", "chat", "openai", "anthropic"])
+@pytest.mark.parametrize(
+    "framing", [b"data: ping\n\ndata: {", b"data: keep-alive\r\n\r\ndata: {", b"data: data: {", b" data: {"]
+)
+def test_a_gateways_own_framing_does_not_end_a_stream(name, framing):
+    document = saying(name, "Borealis opened a mine.")
+    assert read(name, sse(events(name, document)).replace(b"data: {", framing)) == read(name, document)

@@ -14,7 +14,8 @@ Json = dict[str, Any]
 
 INTERRUPTED = "interrupted"
 
-_FRAMING = re.compile(r"^(?:data:|(?:event|id|retry|):.*)", re.MULTILINE)
+# Besides the field names, this takes out data that is only a word, such as the "ping" that keeps a connection open.
+_FRAMING = re.compile(r"^[ \t]*+(?:(?:data: ?)++(?:[a-zA-Z][\w .-]*+$)?|(?:event|id|retry|):.*)", re.MULTILINE)
 _NEXT = re.compile(r"\S")
 
 
