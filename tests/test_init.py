@@ -53,3 +53,13 @@ def test_a_command_that_misses_the_job_file_says_so(tmp_path, folder, arguments,
     pipeline.init("digest", tmp_path / "news")
     refused = citewell(*arguments, cwd=tmp_path / folder)
     assert refused.returncode == 2 and advice in refused.stderr
+
+
+def test_a_run_id_beside_a_job_file_is_found_in_that_jobs_store(tmp_path):
+    pipeline.init("research", tmp_path / "firms")
+    with serving() as simulator:
+        for day in ("2026-03-02", "2026-03-09"):
+            weekly = ("--every", "week", "--date", day, "--limit", "1", "--base-url", simulator.url)
+            assert citewell("run", "firms/job.toml", *weekly, cwd=tmp_path).returncode == 0
+    compared = citewell("diff", "firms-2026-03-02", "firms/job.toml", cwd=tmp_path)
+    assert "firms-2026-03-02 -> firms-2026-03-09" in compared.stdout, compared.stderr

@@ -99,7 +99,10 @@ def locate_run(run: Where, store: Where) -> tuple[Store, Summary]:
 
 def locate_runs(runs: Sequence[Where], store: Where, whole_jobs: bool) -> tuple[Store, list[Summary]]:
     """The named runs, or with none named all, oldest first. A job is its newest run, or with `whole_jobs` each."""
-    places = [locate(run, store) for run in names_in(runs)]
+    jobs = [job_file(run, store) for run in names_in(runs)]
+    # A job file names the store also for the run ids beside it.
+    beside = store or next((job.store for job in jobs if job), None)
+    places = [locate(run, store if job else beside) for run, job in zip(names_in(runs), jobs, strict=True)]
     if not places:
         found = open_store(store)
         return found, read_summaries(found)
