@@ -102,6 +102,8 @@ class Checker:
                 example = _EXAMPLES.get(keys[-1], example)
             named = f"`{place}`" if self._name or keys[0] in _WITHOUT_OPTION else f"--{keys[-1].replace('_', '-')}"
             cure = f" Write it as {example}." if example else ""
+            problem = re.sub(r"^Invalid enum value (.*)", r"\1 is not one of its choices", problem)
+            problem = problem.replace("Invalid RFC3339 encoded date", "it is not a date")
             raise self._error(keys[-1], f"{named} is wrong: {problem}.{cure}") from error
 
     def _error(self, key: str, problem: str) -> InputError:

@@ -42,7 +42,7 @@ class Template:
         for name in self.names:
             if (column := find(name, names)) is None:
                 raise InputError(
-                    f"{source} has no column {name!r}, which --template names. Its columns are {listing(names)}. "
+                    f"{source} has no column {name!r}, which the template names. Its columns are {listing(names)}. "
                     "For a literal brace, write {{ or }}."
                 )
             found.append(column)
