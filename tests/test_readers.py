@@ -42,6 +42,14 @@ def test_a_named_reader_is_not_sent_to_the_endpoint_of_a_model_that_left_the_job
     assert len(left.requests) == 1
 
 
+def test_a_misspelled_reader_is_cured_without_another_search(world):
+    world.scenario.script = lambda seen: "unknown_model" if seen.model == "typo" else None
+    words = world.run(2, extract=CEO, reader="typo").summary.info.stopped
+    assert ("Reading with typo" in words, "`reader`" in words, "--model" in words) == (True, True, False)
+    cured = world.run(2, extract=CEO, reader="gemini-3.8-flash")
+    assert (cured.exit_code, cured.asked, cured.read) == (0, 0, 2)
+
+
 def test_a_pilot_of_a_finished_run_reads_its_own_rows_alone(world):
     world.run(250)
     del world.requests[:]

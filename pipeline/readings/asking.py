@@ -5,11 +5,14 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec.structs import replace
+
 from pipeline.core.errors import InputError
 from pipeline.core.readings import Reading
 from pipeline.core.settings import Engine, Job
 from pipeline.jobs.engines import identity, reader_of
 from pipeline.providers import provider
+from pipeline.providers.faults import CURES
 from pipeline.readings.step import Step
 from pipeline.store.book import Book
 from pipeline.store.ledger import Ledger
@@ -69,8 +72,8 @@ async def ask_readings(
                 log.warning("%s does not return JSON to a schema, %s", reader.engine.label, _WITHOUT_READER)
                 await invocation.call(ledger.put, "unable", _unable(reader))
                 await invocation.call(_prepare, book, step, reader)
-            elif got.stop and got.stop not in stops:
-                stops.append(got.stop)
+            elif got.stop and (stop := _about_reader(got.stop, reader.engine)) not in stops:
+                stops.append(stop)
         await invocation.call(_decide, book, step)
     return stops
 
@@ -114,6 +117,12 @@ def _prepare(book: Book, step: Step, reader: Reader | None) -> int:
         else:
             book.retire_unfinished(name)
     return book.count(name, "pending")
+
+
+def _about_reader(stop: "Stop", reader: Engine) -> "Stop":
+    """The usual cure for an unknown model is --model, which would pay for every search again."""
+    message = stop.message.replace(CURES["unknown_model"], "Name another model in `reader`.")
+    return replace(stop, message=f"Reading with {reader.label}: {message}")
 
 
 def _pending_among(book: Book, task: str, positions: set[int], after: int) -> list[Reading]:
