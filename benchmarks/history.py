@@ -14,6 +14,7 @@ from typing import Any
 
 from benchmarks.series import grounded, script
 from benchmarks.timing import Timing, median, report, run_list, scratch, write_list
+from pipeline.core.text import counted
 from pipeline.simulator import Scenario, Seen, Simulator
 
 _CLAIMS, _REPEATS = 12, 3
@@ -78,7 +79,7 @@ def _last_night(folder: Path, questions: int, nights: int, answer: Any) -> Timin
 
 
 def _rows() -> Iterator[list[str]]:
-    nights = {f"{count} questions of {_CLAIMS} claims": (count, 8, _answer) for count in (1, 200, 800)}
+    nights = {f"{counted(count, 'question')} of {_CLAIMS} claims": (count, 8, _answer) for count in (1, 200, 800)}
     for count in (2000, 8000):
         nights[f"One sentence {count:,} times"] = (1, 2, lambda *_, count=count: _LOOPED * count)
     for name, night in nights.items():

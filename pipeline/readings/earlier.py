@@ -29,7 +29,8 @@ class Earlier:
     def __init__(self, book: Book) -> None:
         self._book = book
         self._today = book.run.run_date
-        self._numbers = array("I")
+        # For each indexed claim, its number in the history and the length of its plain text.
+        self._numbers, self._sizes = array("I"), array("I")
         # For each indexed claim of tonight, its question. Those of the week come first, and have None.
         self._questions: list[str | None] = []
         self._added: set[str] = set()
@@ -53,7 +54,8 @@ class Earlier:
     def _index(self) -> Index:
         index = Index()
         for number, text in self.history.distinct():
-            index.add(plain(text))
+            index.add(words := plain(text))
+            self._sizes.append(len(words))
             self._numbers.append(number)
             self._questions.append(None)
         return index
@@ -76,26 +78,25 @@ class Earlier:
         for claim in claims:
             if claim.words not in self._added and not claim.before:
                 self._added.add(claim.words)
-                self._index.add(plain(claim.text))
+                self._index.add(words := plain(claim.text))
+                self._sizes.append(len(words))
                 past = Past(night, question, claim.text, claim.context, True, night, claim.words)
                 self._numbers.append(self.history.add(past))
                 self._questions.append(question)
 
     def offer(self, question: str, claims: Sequence[Told]) -> list[Past]:
         """The earlier claims that these may repeat, oldest first."""
-        chosen: dict[int, Past] = {}
+        chosen: set[int] = set()
         room = min(max(_TIMES_THE_ANSWER * sum(len(plain(claim.text)) for claim in claims), _LEAST_ROOM), _MOST_ROOM)
-        for number in chain.from_iterable(zip_longest(*(self._nearest(question, claim) for claim in claims))):
-            if number is not None and number not in chosen:
-                past = self.history.claim(number)
-                if (size := len(plain(past.text))) <= room:
-                    chosen[number] = past
-                    room -= size
-        return [chosen[number] for number in sorted(chosen)]
+        for place in chain.from_iterable(zip_longest(*(self._nearest(question, claim) for claim in claims))):
+            if place is not None and place not in chosen and self._sizes[place] <= room:
+                chosen.add(place)
+                room -= self._sizes[place]
+        return [self.history.claim(self._numbers[place]) for place in sorted(chosen)]
 
     def _nearest(self, question: str, claim: Told) -> list[int]:
         found = self._index.nearest(plain(claim.text))
         week = islice((each for each in found if self._questions[each] is None), _FROM_THE_WEEK)
         # Most of tonight's claims are about other things, so one is offered only if it is among the nearest of all.
         tonight = (each for each in found[: 2 * _FROM_THE_WEEK] if self._questions[each] not in (None, question))
-        return [self._numbers[each] for each in sorted([*week, *islice(tonight, _FROM_TONIGHT)], key=found.index)]
+        return sorted([*week, *islice(tonight, _FROM_TONIGHT)], key=found.index)

@@ -8,6 +8,8 @@ from collections import defaultdict
 _CJK = "\u3041-\u30ff\u3400-\u9fff\uac00-\ud7a3"
 # A figure, or the first five letters of a word, so that "approves" meets "approval".
 _WORD = re.compile(rf"(\d+(?:[.,]\d+)*|[^\W\d_{_CJK}]{{2,5}})[^\W\d_{_CJK}]*")
+# The same for ASCII text, in half the time.
+_ASCII_WORD = re.compile(r"([a-z]{2,5}|[0-9]+(?:[.,][0-9]+)*)[a-z]*")
 _PAIR = re.compile(rf"(?=([{_CJK}]{{2}}))")
 # A search starts from its rarest words and stops after this many matches, so its time does not grow with the index.
 _MOST_MATCHES = 400
@@ -15,8 +17,10 @@ _MOST_MATCHES = 400
 
 def terms(text: str) -> list[str]:
     """The distinct words of a plain text. Scripts that leave out spaces give each pair of characters."""
-    found = _WORD.findall(text.lower())
-    return list(dict.fromkeys(found if text.isascii() else found + _PAIR.findall(text)))
+    text = text.lower()
+    return list(
+        dict.fromkeys(_ASCII_WORD.findall(text) if text.isascii() else _WORD.findall(text) + _PAIR.findall(text))
+    )
 
 
 class Index:
@@ -37,10 +41,11 @@ class Index:
         """The texts that share a word with this one, the nearest first."""
         scores: dict[int, float] = {}
         room = _MOST_MATCHES
+        weights, score_of = self._weights, scores.get
         for holders in sorted(filter(None, map(self._holders.get, terms(text))), key=len):
-            rarity = math.log(1 + len(self._weights) / len(holders))
+            rarity = math.log(1 + len(weights) / len(holders))
             for number in holders[-room:]:
-                scores[number] = scores.get(number, 0) + rarity * self._weights[number]
+                scores[number] = score_of(number, 0) + rarity * weights[number]
             room -= len(holders)
             if room <= 0:
                 break
