@@ -113,6 +113,15 @@ def test_an_answer_that_loops_is_read_once(world):
     assert [(len(asked["earlier"]), len(asked["today"])) for asked in asked_of(world, "judge")] == [(0, 1), (1, 1)]
 
 
+def test_a_top_story_shows_the_claim_that_its_headline_tells(world):
+    asides = [f"{show} News aired its evening bulletin. [a.example]" for show in ("Alba", "Brio", "Cleo")]
+    one_story = reading(rank=lambda news: [("Acme buys Borealis", [each["id"] for each in news])])
+    page = night(world, 1, "\n".join([*asides, BOUGHT]), one_story, digest=world.folder / "pages").digest.read_text()
+    top_story = page.partition('id="top1"')[2].partition("</article>")[0]
+    assert "Acme bought Borealis" in top_story
+    assert "Alba" not in top_story
+
+
 def test_three_models_make_one_story(world):
     night(world, 1, BOUGHT, FAIR, model=["gemini-3.5-flash-lite", "gemini-3.6-flash", "gemini-3.8-flash"])
     assert stories(world, 1, "claim_count, domain_count") == [(3, 1)]

@@ -11,6 +11,7 @@ from pipeline.core.text import one_line
 from pipeline.outputs.digest.answer import Side
 from pipeline.outputs.digest.blocks import Claim
 from pipeline.outputs.digest.topics import Answer, Question
+from pipeline.readings.nearest import terms
 
 # A top story shows about this many sentences of each night, so that five stories are a short read.
 _CLAIMS_SHOWN = 3
@@ -78,10 +79,19 @@ class Story:
             return self._best
         shown, room = [], dict.fromkeys((telling.day for telling in self._best), _CLAIMS_SHOWN)
         for telling in self._best:
-            if claims := telling.claims[: room[telling.day]]:
+            if claims := self._passage(telling, room[telling.day]):
                 shown.append(telling._replace(claims=claims))
                 room[telling.day] -= len(claims)
         return shown
+
+    def _passage(self, telling: Telling, length: int) -> list[Claim]:
+        """It starts at the claim that is nearest to the headline, because an answer may open with an aside."""
+        claims, wanted = telling.claims, set(terms(self.headline))
+        if len(claims) <= length:
+            return claims
+        shared = [len(wanted.intersection(terms(telling.answer.excerpts.words(claim)))) for claim in claims]
+        start = min(shared.index(max(shared)), len(claims) - length)
+        return claims[start : start + length]
 
     @cached_property
     def excerpts(self) -> list[Excerpt]:
