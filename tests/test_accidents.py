@@ -108,6 +108,27 @@ def test_an_answer_that_is_lost_from_both_ledger_and_tables_says_so(world):
     shutil.rmtree(world.store / "answers")
     rows = world.sql("SELECT status, error_kind FROM answers ORDER BY position")
     assert rows == [("grounded", None), ("failed", "bad_response"), ("grounded", None)]
+    [summary] = pipeline.status(store=world.store)
+    assert (summary.counts["grounded"], summary.counts["failed"], summary.causes) == (2, 1, {"bad_response": 1})
+    world.requests.clear()
+    assert (world.rerun("questions").exit_code, list(map(number_of, world.requests))) == (0, [1])
+    assert_whole(world.store, 3)
+
+
+def test_an_answer_whose_sources_are_lost_from_both_keeps_its_text_and_says_so(world):
+    world.run(3, concurrency=1)
+    texts = world.sql("SELECT answer_id, answer FROM answers ORDER BY position")
+    damage_bundle(world.store, "questions", 1)
+    shutil.rmtree(world.store / "chunks")
+    for _ in range(2):
+        [(status, error)] = world.sql("SELECT status, error FROM answers WHERE position = 1")
+        assert (status, "sources are no longer" in error) == ("ungrounded", True)
+        assert pipeline.status(store=world.store)[0].counts["ungrounded"] == 1
+        pipeline.rebuild(store=world.store)
+    assert world.sql("SELECT answer_id, answer FROM answers ORDER BY position") == texts
+    world.requests.clear()
+    world.run(3)
+    assert world.requests == []
 
 
 @pytest.mark.parametrize("kept", [0, 100, 20_000])

@@ -11,10 +11,11 @@ import msgspec
 from pipeline.core.records import Reply
 from pipeline.core.text import counted
 from pipeline.store.layout import Store
-from pipeline.store.ledger import Ledger
+from pipeline.store.ledger import Ledger, State
 from pipeline.store.parquet import write_part
 from pipeline.store.parts import staging, unsound
 from pipeline.store.readings import stories
+from pipeline.store.regrading import save_losses
 from pipeline.store.shard import Shard
 from pipeline.store.summary import Summary, save_published, summarize
 from pipeline.store.tables import SHARD_SIZE
@@ -34,6 +35,7 @@ class Publisher:
         self._kept: dict[int, Shard] = {}
         self._kept_bytes = 0
         self._damaged: set[int] = set()
+        self._losses: list[State] = []
 
     @cached_property
     def _is_news(self) -> bool:
@@ -66,7 +68,9 @@ class Publisher:
             ledger.transaction("DEFERRED"),
         ):
             changes = int(ledger.one("SELECT changes FROM stale WHERE shard = ?", number) or 0)
-            (kept or Shard(self._run_id, number)).write(ledger, folder)
+            shard = kept or Shard(self._run_id, number)
+            shard.write(ledger, folder)
+        self._losses += shard.losses
         self._name_damage(ledger.damaged - self._damaged)
         return changes
 
@@ -75,8 +79,8 @@ class Publisher:
             self._damaged |= positions
             where = f"position IN ({', '.join(map(str, sorted(positions)))})"
             log.warning(
-                "Run %s has damaged responses for %s. Whatever the tables still have of them is kept. Restore %s "
-                "from a backup, or pay to ask them again with %s.",
+                "Run %s has damaged responses for %s. Whatever the tables still have of them is kept, and the "
+                "rest count as failed. Restore %s from a backup, or pay to ask them again with %s.",
                 self._run_id,
                 counted(len(positions), "item"),
                 self._store.ledger(self._run_id),
@@ -100,4 +104,5 @@ class Publisher:
         ledger.mark_stale(f"SELECT position FROM states WHERE position IN ({','.join(lacking)})")
         for shard in ledger.stale_shards():
             ledger.mark_published(shard, self.publish_shard(shard, self.take(shard)))
+        save_losses(ledger, self._losses)
         return self.publish_summary()

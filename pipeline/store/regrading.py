@@ -7,6 +7,7 @@ from pipeline.store.ledger import Attempt, Ledger, State
 from pipeline.store.tables import SHARD_SIZE
 
 _CORRECTED = ("error_kind", "error", "cost", "charge", "input_tokens", "output_tokens", "thought_tokens", "searched")
+_BEST = "SELECT best FROM states WHERE position = ?"
 
 
 class Asked(NamedTuple):
@@ -35,3 +36,13 @@ def save_corrections(ledger: Ledger, shard: int, states: Sequence[State], attemp
             map(Attempt._asdict, attempts),
         )
         ledger.mark_stale(f"SELECT {shard * SHARD_SIZE:d} AS position")
+
+
+def save_losses(ledger: Ledger, losses: Sequence[State]) -> None:
+    """Makes the ledger agree with tables that show an answer as lost. An item that has a newer answer is left alone."""
+    held = [each for each in losses if each.best == ledger.one(_BEST, each.position)]
+    if held:
+        with ledger.transaction():
+            ledger.save_states(held)
+            for shard in {each.position // SHARD_SIZE for each in held}:
+                ledger.tally(f"SELECT {shard:d} AS shard")

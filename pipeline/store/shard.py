@@ -12,10 +12,10 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from pipeline.core.readings import Mark
-from pipeline.core.records import Candidate, Reply
+from pipeline.core.records import Candidate, Reply, rank
 from pipeline.grounding.markup import without_marks
 from pipeline.store.decided import finding_rows, is_quiet, marks_in
-from pipeline.store.ledger import Ledger
+from pipeline.store.ledger import Ledger, State
 from pipeline.store.parquet import Part, Rows, table_rows
 from pipeline.store.readings import Decided, decided
 from pipeline.store.replies import read_answer
@@ -77,6 +77,8 @@ class Shard:
     def __init__(self, run_id: str, number: int) -> None:
         self.size = 0
         """About how many bytes it holds."""
+        self.losses: list[State] = []
+        """The new states of the items whose answer or sources `write` found in neither the ledger nor the tables."""
         self._run_id = run_id
         self._number = number
         self._packed = 0
@@ -138,11 +140,13 @@ class Shard:
                 best = each
         marks: list[Mark] = []
         engine = self._engines[item.engine]
-        unread = best and item.position not in self._answers
-        if best and unread and (reply := read_answer(self._ledger, engine, item.position, best.attempt)):
-            self.add_answer(item.position, best.attempt, best.with_search, reply)
-            if self._run.window_end:
-                marks = marks_in(reply, decisions.marks.get(item.position), self._run.run_date)
+        if best and item.position not in self._answers:
+            if reply := read_answer(self._ledger, engine, item.position, best.attempt):
+                self.add_answer(item.position, best.attempt, best.with_search, reply)
+                if self._run.window_end:
+                    marks = marks_in(reply, decisions.marks.get(item.position), self._run.run_date)
+            if reply is None or item.position in self._ledger.damaged:
+                self._note_loss(item, *(reply or Reply([])).grade(best.with_search))
 
         shared = asdict(item)
         shared.update(
@@ -169,6 +173,14 @@ class Shard:
                     self._flat["findings"].add(dict(row, answer_id=own["answer_id"], question_id=item.question_id))
                     self.size += 100 + len(row["quote"] or "")
 
+    def _note_loss(self, item: _Item, grade: int, status: str) -> None:
+        """Lowers an item's status to that of what is left of its answer, and gives the cause."""
+        if grade < rank(item.status):
+            lost = "answer is" if status == "failed" else "sources are"
+            item.status, item.error_kind = status, "bad_response"
+            item.error = f"The stored response cannot be read, and its {lost} no longer in the tables"
+            self.losses.append(State(item.position, status, grade, item.best, item.error_kind, item.error))
+
     def _add_claims(self, item: _Item, own: dict[str, Any], marks: list[Mark]) -> None:
         for index, mark in enumerate(marks):
             row = dict(asdict(mark), claim_index=index, start_char=mark.start, end_char=mark.end)
@@ -177,10 +189,8 @@ class Shard:
             self.size += 100 + len(mark.text) + len(mark.context)
 
     def _no_answer(self, item: _Item) -> dict[str, Any]:
-        own = _answer_columns(answer_id(self._run_id, item.position, item.best or 0, 0), item.status, Candidate(), None)
-        if item.best and item.status != "failed":
-            own.update(status="failed", error_kind="bad_response", error="The stored response cannot be read")
-        return own
+        key = answer_id(self._run_id, item.position, item.best or 0, 0)
+        return _answer_columns(key, item.status, Candidate(), None)
 
 
 def _answer_columns(key: str, status: str, candidate: Candidate, model_version: str | None) -> dict[str, Any]:
