@@ -101,7 +101,7 @@ def test_while_search_is_down_it_is_tried_every_half_minute_until_it_works():
 
 
 def paced(events, load):
-    """A Pace with `load` requests in flight. One more starts for each `s` that succeeds and each `r` that is refused."""
+    """A Pace with `load` in flight. One more starts for each `s` that succeeds and each `r` that is refused."""
     pace = Pace(Clock())
     for _ in range(load):
         pace.start()

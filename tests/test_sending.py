@@ -91,6 +91,13 @@ def test_a_body_that_crashes_the_parser_is_kept_and_costs_no_other(world, monkey
         assert b"Poison" in ledger.body(ledger.attempts(20)[0])
 
 
+def test_a_turn_that_pauses_for_ever_with_no_answer_is_paid_for_five_times(world):
+    search = {"type": "server_tool_use", "id": "s", "name": "web_search", "input": {"query": "q"}}
+    paused = {"type": "message", "content": [search], "stop_reason": "pause_turn", "usage": {"input_tokens": 9}}
+    world.scenario.script = lambda seen: web.json_response(paused)
+    assert (counts(world.run(1, model="anthropic:claude-haiku-4-5")), len(world.requests)) == ({"failed": 1}, 5)
+
+
 def test_a_record_that_cannot_be_written_costs_no_other(world, monkeypatch):
     record, batches = Ledger.record, []
 

@@ -1,6 +1,6 @@
 """What requests are likely to cost, and whether the run can pay for one more. It is arithmetic only."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 # The promise is a tenth. The rest is a margin, since an answer that searches more is a little longer too.
 _OVERSHOOT = 0.09
@@ -34,7 +34,7 @@ class Meter:
         return min(self._most, 2 * self.expected) + self._surprise / (1 + self._seen) ** 2
 
 
-class Hold(NamedTuple):
+class Hold(Struct):
     """What is set aside for one request in flight."""
 
     likely: float

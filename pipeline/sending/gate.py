@@ -6,7 +6,8 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable
 from enum import IntEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from pipeline.core.text import counted, dollars
 from pipeline.sending.budget import Budget, Hold, Meter
@@ -32,7 +33,7 @@ class Turn(IntEnum):
     FRESH = 2
 
 
-class Ticket(NamedTuple):
+class Ticket(Struct):
     start: Start
     hold: Hold
 

@@ -15,6 +15,8 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from pipeline.core.faults import Action, Fault
 
 # An unexplained 429 on search alone is believed after this many probes without search have succeeded meanwhile,
@@ -42,7 +44,7 @@ class Condition(Enum):
     DOWN = "down"
 
 
-class Outcome(NamedTuple):
+class Outcome(Struct):
     fault: Fault | None
     search: bool
     started_at: float

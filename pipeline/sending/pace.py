@@ -9,6 +9,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from pipeline.core.faults import Fault
 
 OPENING = 16
@@ -38,7 +40,7 @@ _TOLERANCES = (_Tolerance(1.5, 0.5), _Tolerance(8, 1), _Tolerance(16, 2.5), _Tol
 _OPENING_TOLERANCE = _Tolerance(4, 2)
 
 
-class Start(NamedTuple):
+class Start(Struct):
     serial: int
     at: float
     load: int

@@ -251,7 +251,8 @@ class Invocation:
         shard = item.position // SHARD_SIZE
         self._changed_at.setdefault(shard, self._clock())
         self._left_by_shard[shard] -= 1
-        if not self._left_by_shard[shard]:
+        # The last shard is left to the publishing that ends every invocation, which would otherwise do it again.
+        if not self._left_by_shard[shard] and any(self._left_by_shard.values()):
             self._shard_complete.set()
 
     async def _publish(self) -> None:

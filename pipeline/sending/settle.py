@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from pipeline.core.faults import Fault
+from pipeline.core.faults import Action, Fault
 from pipeline.core.readings import ReadingState
 from pipeline.core.records import Reply, rank
 from pipeline.providers.base import Provider
@@ -136,7 +136,9 @@ def _judge_answer(call: Call, goal: ForAnswer, reply: Reply) -> _Judged:
         return _Judged(continues=True)
     grade, status = reply.grade(search)
     if status == "failed":
-        return _Judged(fault=fault("empty", f"The response has no answer (finish reason: {_finish_reason(reply)})"))
+        empty = fault("empty", f"The response has no answer (finish reason: {_finish_reason(reply)})")
+        # A turn that is still paused has been paid for several times, so it gets no further tries.
+        return _Judged(fault=replace(empty, action=Action.FAIL) if reply.paused and search else empty)
     if grade < goal.before.rank:
         return _Judged()
     cause = _refusal(reply, "blocked") if status == "blocked" else goal.cause

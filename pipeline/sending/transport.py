@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+from functools import cache
 
 import aiohttp
 from msgspec.structs import replace
@@ -40,6 +41,11 @@ def _kept_alive(address: aiohttp.AddrInfoType) -> socket.socket:
         if hasattr(socket, name):
             made.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
     return made
+
+
+@cache
+def _timeout(deadline: float) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(deadline, connect=_CONNECT_SECONDS)
 
 
 class Transport:
@@ -92,7 +98,7 @@ class Transport:
             async with self._session.post(
                 self._url, data=aiohttp.BytesPayload(request, content_type="application/json"),
                 headers=self._headers, allow_redirects=False, proxy=self._endpoint.proxy, ssl=self._ssl,
-                timeout=aiohttp.ClientTimeout(deadline, connect=_CONNECT_SECONDS),
+                timeout=_timeout(deadline),
             ) as response:  # fmt: skip
                 exchange.status, exchange.headers = response.status, response.headers
                 exchange.simulated = SIMULATED_HEADER in response.headers

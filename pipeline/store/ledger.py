@@ -63,6 +63,9 @@ class Attempt(NamedTuple):
     reading: int | None = None
     """The id of the reading that it asked for."""
 
+    def with_body(self, bundle: int | None, start: int, end: int) -> "Attempt":
+        return Attempt(*self[:-4], bundle, start, end, self.reading)
+
     @property
     def seeks_answer(self) -> bool:
         """Whether it asked the item's question, as probes and readings do not."""
@@ -203,7 +206,7 @@ class Ledger:
             for _, attempt, body in records:
                 start, end = end, end + len(body or b"")
                 if attempt and body is not None:
-                    attempts.append(attempt._replace(bundle=bundle, body_start=start, body_end=end))
+                    attempts.append(attempt.with_body(bundle, start, end))
                 elif attempt:
                     attempts.append(attempt)
             self._insert("attempts", attempts)

@@ -14,8 +14,8 @@ from pipeline.store.ledger import Ledger, Record
 
 T = TypeVar("T")
 
-# The event loop needs up to this many turns to hand over a response that has already reached its socket.
-_QUIET_TURNS = 4
+# The event loop needs several turns to hand over a response that has already reached its socket.
+_QUIET_TURNS = 8
 
 
 async def off_loop(work: Callable[..., T], *arguments: Any, thread: Executor | None = None) -> T:
