@@ -13,10 +13,10 @@ PARTS = {
     "research": "research:main",
     "scale": "scale:main",
     "shapes": "scale:shapes",
+    "start": "commands:first_minutes",
     "commands": "commands:main",
     "upkeep": "upkeep:main",
     "digest": "digest:main",
-    "export": "export:main",
     "million": "scale:million",
 }
 

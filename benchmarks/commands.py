@@ -1,41 +1,63 @@
 """Every command, the Python API and every view, on a small store and two large ones that real runs have made."""
 
 import asyncio
+import json
 import os
 import sys
+import time
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, timedelta
 from pathlib import Path
 
 import pipeline
-from benchmarks.timing import citewell, measure, median, report, run_list, scratch, write_list
-from benchmarks.views import time_view
-from benchmarks.workload import serving
+from benchmarks.timing import Timing, citewell, measure, median, report, run_list, scratch, write_list
+from benchmarks.workload import SHAPES, bodies, serving
 from pipeline.core.settings import MOST_DIGEST_ITEMS
-from pipeline.outputs.views import definitions
+from pipeline.outputs.views import add_views, definitions
 from pipeline.store.layout import Store
+from pipeline.store.query import open_tables
 
-_LAST_DAY = date(2026, 12, 31)
+LAST_DAY = date(2026, 12, 31)
 _STORES = ["One run of 200", "365 runs of 200", "One run of 100,000"]
 _API = {
     "API `status()`": "pipeline.status(store=store)",
     "API `connect()` and a query": "pipeline.connect(store).sql('FROM run_coverage').fetchall()",
-    "API `run()`, nothing to do": "asyncio.run(pipeline.run(questions, store=store, base_url=url, date=day or None))",
+    "API `run()`, nothing to do": "asyncio.run(pipeline.run(job, store=store, base_url=url, date=day or None))",
 }
 
 
-async def _year(questions: Path, url: str, store: Path, digest: Path) -> None:
-    """The digest folder gets the last month's pages only, which saves ten minutes."""
+def write_job(folder: Path, count: int) -> Path:
+    """Its ten watched names are words of the made-up answers, which have two of them on average. It has no reader."""
+    candidates = [json.loads(body)["candidates"][0] for body in bodies(SHAPES["typical"])]
+    words = Counter(word for each in candidates for word in each["content"]["parts"][0]["text"].split())
+    names = [word for word, _ in words.most_common() if word.isalpha() and len(word) > 4][20:70:5]
+    domains = Counter(
+        chunk["web"]["title"] for each in candidates for chunk in each["groundingMetadata"]["groundingChunks"]
+    )
+    lines = ['list = "topics.txt"', "reader = false", "budget = 1e6"]
+    for name, (domain, _) in zip(names, domains.most_common(10), strict=True):
+        lines += ["[[watch]]", f'name = "{name.title()}"', f'aliases = ["{name} Group"]', f'domains = ["{domain}"]']
+    write_list(folder / "topics.txt", count)
+    (folder / "news.toml").write_text("\n".join(lines), "utf-8")
+    return folder / "news.toml"
+
+
+async def run_a_year(job: Path, url: str, store: Path, digest: Path) -> None:
+    """The digest folder gets the last week's pages only, which saves ten minutes."""
     os.environ["CITEWELL_API_KEY"] = "simulated"
     for age in reversed(range(365)):
-        day, pages = _LAST_DAY - timedelta(age), digest if age < 30 else None
-        await pipeline.run(questions, store=store, base_url=url, date=day, digest=pages, concurrency=64, budget=1e6)
+        day, pages = LAST_DAY - timedelta(age), digest if age < 7 else None
+        await pipeline.run(job, store=store, base_url=url, date=day, digest=pages, concurrency=64)
 
 
-def _commands(questions: Path, url: str, store: Path, out: Path, day: str) -> Iterator[tuple[str, str]]:
-    run_id = f"{questions.stem}-{day}" if day else questions.stem
-    dated = ("--date", day) if day else ()
-    ask = ("run", questions, "--base-url", url, "--budget", 1e6, *dated)
+def _cell(timing: Timing) -> str:
+    return f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
+
+
+def time_commands(job: Path, url: str, store: Path, out: Path, day: str) -> Iterator[tuple[str, str]]:
+    run_id = f"{job.stem}-{day}" if day else job.stem
+    ask = ("run", job, "--base-url", url, *(("--date", day) if day else ()))
     commands = {
         "`status`": ("status",),
         "`show`": ("show", f"{run_id}:150:1"),
@@ -43,13 +65,12 @@ def _commands(questions: Path, url: str, store: Path, out: Path, day: str) -> It
         "`sql`, top domains": ("sql", "FROM domain_share ORDER BY answers DESC LIMIT 20"),
         "`run`, nothing to do": ask,
         "`run --dry-run`": (*ask, "--dry-run"),
-        "`rerun`, nothing to do": ("rerun",),
         "`digest`": ("digest", "--out", out / "digest"),
         "`coverage --out`": ("coverage", "--out", out / "coverage.html"),
         "`export` to .csv": ("export", "--out", out / "export.csv"),
-        "`export` to .xlsx": ("export", "--out", out / "export.xlsx"),
         "`export` to .jsonl": ("export", "--out", out / "export.jsonl"),
         "`export` to .parquet": ("export", "--out", out / "export.parquet"),
+        "`export` to .xlsx": ("export", "--out", out / "export.xlsx"),
         "`rebuild RUN`": ("rebuild", run_id),
     }
     for name, arguments in commands.items():
@@ -57,41 +78,53 @@ def _commands(questions: Path, url: str, store: Path, out: Path, day: str) -> It
             yield name, f"refused in {citewell(*arguments, '--store', store, exits=2).seconds:.2f} s"
             continue
         first = citewell(*arguments, "--store", store)
-        again = [citewell(*arguments, "--store", store) for _ in range(2 if first.seconds < 3 else 0)]
-        timing = median([first, *again])
-        yield name, f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
+        again = [citewell(*arguments, "--store", store) for _ in range(2 if first.seconds < 6 else 0)]
+        yield name, _cell(median([first, *again]))
     for name, code in _API.items():
-        program = f"import asyncio, sys, pipeline; questions, store, url, day = sys.argv[1:]; {code}"
-        timing = measure(sys.executable, "-c", program, questions, store, url, day)
-        yield name, f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
-    timing = citewell("purge", run_id, "--yes", "--store", store)
-    yield "`purge RUN`", f"{timing.seconds:.2f} s, {timing.megabytes:.0f} MB"
+        program = f"import asyncio, sys, pipeline; job, store, url, day = sys.argv[1:]; {code}"
+        yield name, _cell(measure(sys.executable, "-c", program, job, store, url, day))
 
 
-def _views(store: Path) -> Iterator[tuple[object, ...]]:
+def _time_view(store: Store, view: str) -> tuple[float, int]:
+    """Seconds and rows on a new connection: binding the view, running it and fetching every row."""
+    with open_tables(store) as connection:
+        started = time.perf_counter()
+        add_views(connection, view, store=store)
+        rows = sum(len(batch) for batch in connection.sql(f"SELECT * FROM {view}").to_arrow_reader(10_000))
+        return time.perf_counter() - started, rows
+
+
+def time_views(store: Path) -> Iterator[tuple[object, ...]]:
     for view in (name for name, text in definitions().items() if " VIEW " in text):
-        rows, seconds, _ = sorted(time_view(Store(store), view) for _ in range(3))[1]
+        seconds, rows = sorted(_time_view(Store(store), view) for _ in range(3))[1]
         yield f"`{view}`", f"{rows:,}", f"{seconds:.2f}"
+
+
+def first_minutes() -> None:
+    with serving() as url, scratch() as folder:
+        in_python = f"import pipeline; pipeline.ask({{}}, base_url={url!r}).to_arrow()"
+        commands = {
+            "`--help`": lambda: citewell("--help"),
+            "`ask`": lambda: citewell("ask", "What is new?", "--base-url", url),
+            "`check`": lambda: citewell("check", "--base-url", url),
+            "`demo`": lambda: citewell("demo", "--store", Path(folder, "demo")),
+            "API `ask()`, one question": lambda: measure(sys.executable, "-c", in_python.format("'What is new?'")),
+            "API `ask()`, 20": lambda: measure(sys.executable, "-c", in_python.format("list(map(str, range(20)))")),
+        }
+        rows = ((name, _cell(median(each() for _ in range(5)))) for name, each in commands.items())
+        report("Commands with no store to read; the server answers at once", ["", "Median of 5"], rows)
 
 
 def main() -> None:
     with serving() as url, scratch() as name:
-        folders = [Path(name, str(number)) for number in range(len(_STORES))]
         columns = []
-        for folder, count, day in zip(folders, (200, 200, 100_000), ("", str(_LAST_DAY), ""), strict=True):
-            folder.mkdir()
-            questions, store = write_list(folder / "news.txt", count), folder / "store"
+        for number, (count, day) in enumerate([(200, ""), (200, str(LAST_DAY)), (100_000, "")]):
+            (folder := Path(name, str(number))).mkdir()
+            job, store = write_job(folder, count), folder / "store"
             if day:
-                asyncio.run(_year(questions, url, store, folder / "digest"))
-                report("Views over 365 runs of 200", ["View", "Rows", "Seconds"], _views(store))
+                asyncio.run(run_a_year(job, url, store, folder / "digest"))
+                report("Views over 365 runs of 200", ["View", "Rows", "Seconds"], time_views(store))
             else:
-                run_list(questions, url, store)
-            columns.append(dict(_commands(questions, url, store, folder, day)))
+                run_list(job, url, store)
+            columns.append(dict(time_commands(job, url, store, folder, day)))
         report("Commands", ["", *_STORES], ((name, *(column[name] for column in columns)) for name in columns[0]))
-        others = {
-            "`--help`": ("--help",),
-            "`check`": ("check", "--base-url", url),
-            "`demo`": ("demo", "--store", Path(name, "demo")),
-        }
-        rows = ((name, f"{median(citewell(*each) for _ in range(3)).seconds:.2f}") for name, each in others.items())
-        report("Commands with no store to read", ["", "Seconds"], rows)
