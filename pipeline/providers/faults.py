@@ -62,8 +62,11 @@ _RULES = (
     _Rule("throttled", "openrouter_in_flight_budget", r"负载已饱和|当前分组.{0,10}繁忙"),
     _Rule("throttled", phrase=r"upstream.{0,20}saturated|too many concurrent|concurrency limit|in.flight requests"),
     _Rule("throttled", phrase=r"requests in flight|max parallel request|并发.{0,8}(上限|限制|过高)"),
+    _Rule("throttled", phrase=r"(服务|系统|上游).{0,6}繁忙|负载(较高|过高)"),
     _Rule("blocked", "content_policy_violation content_filter bio_policy prompt_blocked sensitive_words_detected"),
-    _Rule("blocked", phrase=r"blocked: (prompt|candidate)|block(ed)?_?reason|prohibited_?content|input was flagged"),
+    _Rule("blocked", phrase=r"blocked: (prompt|candidate)|prohibited_?content|input was flagged"),
+    _Rule("blocked", phrase=r"block(ed)?_?reason\W{0,5}(safety|other|blocklist)|blocked by gemini|guardrail policy"),
+    _Rule("blocked", "moderation_blocked", r"violates.{0,12}(content polic|usage (polic|guidelines))|敏感内容"),
     _Rule("blocked", phrase=r"ContentPolicyViolation|content management policy|prompt was (flagged|blocked)"),
     _Rule("blocked", "data_inspection_failed", r"content exists risk|blocked by (the )?(content|safety) filter"),
     _Rule("retired_endpoint", "chat_completions_not_available", r"chat_completions_not_available"),
@@ -72,27 +75,36 @@ _RULES = (
     _Rule("bad_key", phrase=r"unregistered callers|multiple authentication"),
     _Rule("permission", "service_disabled api_key_service_blocked organization_on_hold consumer_suspended"),
     _Rule("permission", "pup_limited_disabled account_deactivated", r"pup_limited_disabled"),
+    _Rule("no_credit", "arrearage", r"insufficient (account )?(balance|credits?|funds)|used all available credits"),
+    _Rule("permission", "access_terminated", r"user (has been|is) banned|api key (has been|is) (disabled|revoked)"),
     _Rule("permission", phrase=r"(organization|account) (has been|is|was) (disabled|deactivated|suspended)"),
-    _Rule("spending_cap", "budget_exceeded", r"budget has been exceeded|ExceededBudget|crossed (spend|budget)"),
+    # Thinking and a gateway's retries have budgets too, which are not money.
+    _Rule("spending_cap", phrase=r"(?<!thinking )(?<!retry )\bbudget( limit)?( has been| is)? (exceeded|exhausted)"),
+    _Rule("spending_cap", "budget_exceeded", r"(exceeded ?|crossed )(spend|budget)|key usage limit exceeded"),
+    _Rule("spending_cap", phrase=r"(budget|spend|spending) limit (has been |is )?(reached|exceeded)"),
     _Rule("spending_cap", "billing_hard_limit_reached project_spend_limit_exceeded contract_spend_limit_reached"),
     _Rule("spending_cap", "organization_spend_limit_exceeded organization_usage_limit_exceeded"),
     _Rule("spending_cap", "enforced_spend_limit_reached", r"spending cap|key limit exceeded"),
     _Rule("spending_cap", phrase=r"reached your specified.{0,12} api usage limits"),
     _Rule("no_credit", "billing_disabled billing_error billing_not_active credit_balance_exhausted"),
+    _Rule("no_credit", phrase=r"credits are depleted|credit balance is too low|额度不足|余额不足|额度已用尽"),
     _Rule("no_credit", "insufficient_quota insufficient_user_quota"),
-    _Rule("no_credit", phrase=r"credits are depleted|credit balance is too low|额度不足|余额不足"),
     _Rule("location", phrase=r"location is not supported|country, region, or territory not supported"),
-    _Rule("unknown_model", "model_not_found invalid_model", r"no available channel|无可用渠道|no longer available"),
+    _Rule("unknown_model", "model_not_found invalid_model", r"no available channel|无可用渠道"),
+    _Rule("unknown_model", phrase=r"\bmodel.{0,80}no longer available"),
     _Rule("unknown_model", phrase=r"model name format|not found for api|is not a valid model id"),
     _Rule("bad_request", "invalid_prompt"),
     _Rule("bad_url", phrase=r"not enabled for api version"),
-    _Rule("search_refused", phrase=r"search.{0,40}(not enabled|not supported|unsupported)|that support tool use"),
+    _Rule("search_refused", phrase=r"(?<!re)search.{0,40}(not enabled|not supported|unsupported)"),
+    _Rule("search_refused", phrase=r"that support tool use"),
     _Rule("search_refused", phrase=r"(unknown|unrecognized|unsupported|not support).{0,40}web_search"),
     _Rule("too_long", "context_length_exceeded", r"token count.{0,20} exceeds|prompt is too long"),
     # The second is OpenAI's 429 for a request that is larger than a whole minute's quota, where waiting cannot help.
     _Rule("too_long", phrase=r"maximum context length|request too large for"),
 )
 _OVERLOADED = re.compile(r"overloaded|experiencing high demand", re.IGNORECASE)
+# Gateways give `insufficient_quota` as the code of any 429, so that code is not believed beside these words.
+_BUSY = re.compile(r"\bbusy\b|overloaded|high demand|rate limit|too many requests", re.IGNORECASE)
 # These statuses mean that a deadline passed while the model was at work.
 _GAVE_UP = (408, 499, 504, 524)
 # A daily limit that is lifted within this many seconds is a rolling one, and is waited out like a minute's.
@@ -120,11 +132,18 @@ _STATUSES = {
     413: "too_long",
     499: "server_error",
 }
-_DURATION = re.compile(r"(\d+(?:\.\d+)?)(ms|h|m|s)")
-_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-_PER_DAY = re.compile(r"per[ _-]?day", re.IGNORECASE)
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|milli|h|m|s)")
+_UNITS = {"h": 3600, "m": 60, "s": 1, "ms": 0.001, "milli": 0.001}
+_STATED_DELAY = re.compile(
+    r"(?:retry|try again|wait) (?:in |after )?((?:\d+(?:\.\d+)? ?(?:ms|h|m|s)[a-z]{0,11} ?){1,3})", re.IGNORECASE
+)
+_PER_DAY = re.compile(r"per[ _-]?day|ByDay|daily (\w+ )?(limit|quota)", re.IGNORECASE)
 _PER_MINUTE = re.compile(r"per[ _]?min", re.IGNORECASE)
 _STATED_RPM = re.compile(r"\(RPM\): Limit (\d{1,9})\b|\b(\d[\d,]{0,11}) requests per minute")
+# A stream of events starts with a letter too, but as the name of a field.
+_PAGE_OR_TEXT = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:<|(?!data:|event:|id:|retry:)\w)")
+_LONGEST_NOTICE = 1000
+_REPLY_KEYS = ("candidates", "choices", "output", "content", "usage", "usageMetadata", "promptFeedback")
 # The headers that give what is left of a quota, and when it is full again.
 _QUOTA_HEADERS = [
     *((f"x-ratelimit-remaining-{unit}", f"x-ratelimit-reset-{unit}") for unit in ("requests", "tokens")),
@@ -154,12 +173,13 @@ def excused(found: Fault) -> Fault:
 def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
     """`status` may be 200, for an error or a web page that a gateway sent as a success."""
     error, is_json = _envelope(body)
-    if status == 200 and isinstance(error.get("code"), int):
+    if status == 200 and isinstance(error.get("code"), int) and 400 <= error["code"] < 600:
         status = error["code"]
     listed = _as_list(error.get("details")) or [error.get("details")]
     details = [detail for detail in listed if isinstance(detail, dict)]
     metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
-    said = " ".join([str(error.get("message") or ""), *(str(each["detail"]) for each in details if "detail" in each)])
+    words = error.get("message") or error.get("msg") or error.get("detail") or ""
+    said = " ".join([str(words), *(str(each["detail"]) for each in details if "detail" in each)])
     # OpenRouter says only "Provider returned error", and keeps that error here.
     if metadata.get("raw"):
         said += f": {metadata['raw']}"
@@ -171,18 +191,27 @@ def classify(status: int, headers: Mapping[str, str], body: bytes) -> Fault:
         return _quota_fault(quotas, message, delay)
     codes = [each.get("reason") or each.get("error_code") for each in details]
     codes += [error.get("code"), error.get("type"), error.get("status"), metadata.get("limit_source")]
+    if "insufficient_quota" in codes and _BUSY.search(said):
+        codes, status = [code for code in codes if code != "insufficient_quota"], 429
     kind = _by_meaning({str(code).lower() for code in codes}, said) if is_json else None
     if kind == "throttled" or (kind is None and (status == 429 or _THROTTLED.search(said))):
         return _quota_fault([], message, delay)
     return fault(kind, message, delay) if kind else _by_status(status, message, delay, is_json)
 
 
-def is_web_page(body: bytes) -> bool:
-    return body[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
+def is_no_reply(body: bytes) -> bool:
+    """Whether a 200 holds a web page, plain text or a gateway's own notice, in place of the API's reply."""
+    if _PAGE_OR_TEXT.match(body):
+        return True
+    with suppress(ValueError):
+        if len(body) < _LONGEST_NOTICE and isinstance(notice := loads(body), dict):
+            keys = {key for key, value in notice.items() if value}
+            return bool(keys & {"msg", "message", "detail"}) and keys.isdisjoint(_REPLY_KEYS)
+    return False
 
 
 def seconds(text: str) -> float | None:
-    """Reads `48s`, `8h26m7.5s` or `20ms`."""
+    """Reads `48s`, `8h26m7.5s`, `20ms` or `2 minutes`."""
     parts = _DURATION.findall(text)
     return sum(float(number) * _UNITS[unit] for number, unit in parts) if parts else None
 
@@ -285,5 +314,5 @@ def _delay(details: list[dict[str, Any]], said: str, headers: Mapping[str, str])
             return float(header)
         with suppress(ValueError, OverflowError):
             return max(parsedate_to_datetime(header).timestamp() - time.time(), 0)
-    found = re.search(r"(?:retry|try again) in ([\d.hms]+)", said)
-    return seconds(found[1]) if found else quota_wait(headers)
+    found = _STATED_DELAY.search(said)
+    return seconds(found[1].lower()) if found else quota_wait(headers)

@@ -12,7 +12,7 @@ from pipeline.core.faults import Action, Fault
 from pipeline.core.readings import ReadingState
 from pipeline.core.records import Reply, rank
 from pipeline.providers.base import Provider
-from pipeline.providers.faults import excused, fault, is_web_page
+from pipeline.providers.faults import excused, fault, is_no_reply
 from pipeline.sending.call import Call, Exchange, ForAnswer, ForReading, Model, Template
 from pipeline.store.ledger import Attempt, State
 
@@ -92,7 +92,7 @@ def read(provider: Provider, exchange: Exchange, earlier: Sequence[bytes] = ()) 
     if exchange.fault or status is None or body is None:
         return None, exchange.fault
     try:
-        if status == 200 and not is_web_page(body):
+        if status == 200 and not is_no_reply(body):
             reply = provider.read(body, earlier)
             return reply, reply.fault
         problem = provider.classify(status, exchange.headers, body)
