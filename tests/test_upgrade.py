@@ -12,6 +12,10 @@ import pytest
 
 import pipeline
 from pipeline import InputError
+from pipeline.core.readings import Mark
+from pipeline.core.records import Candidate, Reply
+from pipeline.grounding.markup import plain
+from pipeline.store.decided import marks_in
 from pipeline.store.layout import FORMAT, Store
 from pipeline.store.tables import NEWER_TABLES, TABLES
 from tests.accidents import contents, kill_at, read_only
@@ -228,3 +232,10 @@ def test_the_documented_python_program_works_unchanged(old):
     assert printed.startswith("3 {'grounded': 6, 'ungrounded': 1, 'fallback': 0, 'blocked': 0, 'failed': 1, 'pending'")
     assert ".example')" in printed
     assert not {"Grounded?", "Replaced?", "Ungrounded?"} & {seen.question for seen in simulator.requests}
+
+
+def test_a_providers_mark_that_format_1_took_for_a_claim_is_none():
+    text, day = "Acme rose. [cite: 1] Nova fell. [cite: 2]", date(2026, 3, 1)
+    saved = [Mark(0, start, end, text[start:end], "", "repeat", day) for start, end in ((0, 10), (11, 31), (32, 41))]
+    marks = marks_in(Reply([Candidate(text)]), saved, day)
+    assert [(plain(mark.text), mark.novelty) for mark in marks] == [("Acme rose.", "repeat"), ("Nova fell.", "repeat")]

@@ -81,7 +81,7 @@ class Provider(ABC):
         return classify(status, headers, body)
 
     def deadline(self, engine: Engine) -> float:
-        """Seconds to wait for an answer by default. A request that is given up may be billed all the same."""
+        """The shortest default deadline, in seconds. A request that is given up may be billed all the same."""
         return 900 if engine.service_tier == "flex" else 120
 
     def always_searches(self, engine: Engine) -> bool:

@@ -12,6 +12,7 @@ from msgspec.structs import asdict, replace
 from pipeline.core.readings import Finding, Mark
 from pipeline.core.records import Reply
 from pipeline.grounding.claims import claims_of, says_nothing_new
+from pipeline.grounding.markup import without_marks
 
 
 def marks_in(reply: Reply, saved: list[Mark] | None, today: date) -> list[Mark]:
@@ -20,17 +21,25 @@ def marks_in(reply: Reply, saved: list[Mark] | None, today: date) -> list[Mark]:
     If the text has changed, it is split again, and each claim takes over the mark that had its words.
     """
     texts = dict(enumerate(candidate.text for candidate in reply.candidates))
-    if saved is not None and all(texts.get(mark.candidate, "")[mark.start : mark.end] == mark.text for mark in saved):
+    if saved is not None and all(_holds(mark, texts.get(mark.candidate, "")) for mark in saved):
         return saved
     same = {(mark.candidate, mark.text): mark for mark in saved or ()}
     marks = []
     for index, candidate in enumerate(reply.candidates):
         for claim in claims_of(candidate):
             # A claim may have been joined to text that is now removed, as in `</think>Prices rose.`
-            around = (mark for mark in reversed(saved or ()) if mark.candidate == index and claim.text in mark.text)
+            words = without_marks(claim.text).strip()
+            own = (mark for mark in reversed(saved or ()) if mark.candidate == index)
+            around = (mark for mark in own if words in without_marks(mark.text))
             old = same.get((index, claim.text)) or next(around, None) or Mark(index, *claim, "new", today)
             marks.append(replace(old, start=claim.start, end=claim.end, text=claim.text, context=claim.context))
     return marks
+
+
+def _holds(mark: Mark, text: str) -> bool:
+    """Format 1 took providers' own marks for words, so its claims may start with one, or be nothing else."""
+    words = without_marks(mark.text)
+    return text[mark.start : mark.end] == mark.text and bool(words) and words == words.strip()
 
 
 def is_quiet(answer: Mapping[str, Any]) -> bool:
