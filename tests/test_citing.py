@@ -3,6 +3,7 @@
 import re
 
 import pytest
+from aiohttp import web
 
 from pipeline.core.records import Candidate
 from pipeline.grounding.markers import infer, page_key
@@ -21,6 +22,7 @@ PAGES = [("web", url, None, None, None) for url in URLS]
         (f"It rose. ([a.example]({URLS[0]}?utm_source=openai)) It fell.", "It rose.[1] It fell."),
         ("It **rose**.[3][1] It fell [2].", "It **rose**.[1][3] It fell.[2]"),
         ("It rose[1, 2], and `x[1]` fell[3].", "It rose,[1][2] and `x[1]` fell.[3]"),
+        (f"It rose citeturn0search1. ([b.example]({URLS[1]})) It fell.", "It rose.[2] It fell."),
         ("It rose [cite: 3].[1] It fell.\ue200cite\ue202turn0search1\ue201", "It rose.[1] It fell."),
     ],
 )
@@ -35,6 +37,18 @@ def test_a_mark_is_hidden_and_its_number_names_no_source():
     found = cited(link(Candidate(text), PAGES, citations))
     assert found.text == "Rates rose.[1] Then they fell."
     assert [[source.number for source in group] for group in found[1:]] == [[1], [3]]
+
+
+def test_a_number_that_the_model_wrote_is_not_taken_for_a_source(world):
+    text = "Rates rose [2]. Pay fell [1, 7], as `x[1]` shows."
+    metadata = {
+        "groundingChunks": [{"web": {"uri": url}} for url in URLS],
+        "groundingSupports": [{"segment": {"endIndex": 15, "text": text[:15]}, "groundingChunkIndices": [0]}],
+    }
+    body = {"candidates": [{"content": {"parts": [{"text": text}]}, "groundingMetadata": metadata}]}
+    world.scenario.script = lambda seen: web.json_response(body)
+    (row,) = world.run(1).to_arrow().to_pylist()
+    assert (row["answer"], row["cited_answer"]) == (text, "Rates rose (2).[1] Pay fell (1, 7), as `x[1]` shows.")
 
 
 def test_every_recording_keeps_its_words_and_lists_each_number(samples):

@@ -25,6 +25,8 @@ _TOKEN = re.compile(
 )
 _MARKER = re.compile(rf"{CITATION}|{LINK}")
 _BETWEEN = re.compile(r"[ \t,;，、()（）]{0,6}(?:and )?")
+# In "It rose [cite: 3].[1]", the first mark names no source, and must not part the sentence from the second.
+_AFTER_EMPTY_MARK = re.compile(rf"[{STOPS}]?{_BETWEEN.pattern}")
 _SOURCES = r"[*_]{0,2}(?:sources?|references?|citations?|quellen?|fuentes?|来源|出典|источники?)[*_]{0,2}"
 _INTRO = re.compile(rf"(?P<open>[(（\[])?(?P<word>{_SOURCES} ?[:：][*_]{{0,2}} ?)?\Z", re.IGNORECASE)
 # The lines under a "Sources" heading, and lines such as "[1] Title", name pages and claim nothing.
@@ -153,7 +155,8 @@ def _groups(answer: str, pages: Mapping[str, int], notes: Sequence[Note], number
             sources = []
         else:
             continue
-        if group and _BETWEEN.fullmatch(answer, group.end, token.start()):
+        between = _AFTER_EMPTY_MARK if group and not group.sources and group.label is None else _BETWEEN
+        if group and between.fullmatch(answer, group.end, token.start()):
             group.sources.extend(sources)
             group = group._replace(end=token.end())
             continue

@@ -17,7 +17,7 @@ from msgspec import Struct
 from pipeline.core.records import Candidate, ChunkRow, Citation
 from pipeline.core.text import one_line
 from pipeline.grounding.markers import page_key
-from pipeline.grounding.markup import ADDRESS, CITATION, LINK, OWN_MARK, marks
+from pipeline.grounding.markup import ADDRESS, CITATION, CODE, LINK, NUMBERS, OWN_MARK, marks
 
 _WEB = re.compile(r"https?://[^\s/\\?#]", re.IGNORECASE)
 # Besides the usual markers, models write "(Source: LINK)" and a bare address in brackets.
@@ -26,7 +26,8 @@ _MARKER = re.compile(
 )
 _ADDRESS_IN_MARKER = re.compile(rf"(?:\]\(|[(（：]|: ?)({ADDRESS})[)）]")
 # What may stand between a claim and its marker: other markers, punctuation, and a word such as "Source:".
-_GAP = re.compile(rf"(?>{LINK}|\[[\d, ]+\]|\w{{2,10}}[:：]|and |[\W_]){{0,60}}")
+_GAP = re.compile(rf"(?>{OWN_MARK}|{LINK}|\[[\d, ]+\]|\w{{2,10}}[:：]|and |[\W_]){{0,60}}")
+_LIKE_OURS = re.compile(rf"{CODE}|(?P<numbers>{NUMBERS})(?!\]?\()")
 # A citation reads better after the full stop than before it, so it is moved past this.
 TAIL = re.compile(r"[*_]*(?:[.,](?!\w)|[!?;。！？，；])+[”’」』]*")
 
@@ -148,9 +149,14 @@ class Placement:
 
 
 def cited(candidate: Candidate) -> Cited:
-    """The answer's own Markdown, with `[n]` after each cited claim and the provider's markers hidden."""
-    placement = Placement(candidate.text, candidate.chunks, candidate.citations)
-    text = _written(candidate.text, ((span.end, span.number) for span in placement.spans), placement.hidden)
+    """The answer's own Markdown, with `[n]` after each cited claim and the provider's markers hidden.
+
+    A `[2]` of the model's that none of our numbers stands in for becomes `(2)`, so that it is not taken for source 2.
+    """
+    text, placement = candidate.text, Placement(candidate.text, candidate.chunks, candidate.citations)
+    if placement.sources:
+        text = _LIKE_OURS.sub(lambda found: f"({found[0][1:-1]})" if found["numbers"] else found[0], text)
+    text = _written(text, ((span.end, span.number) for span in placement.spans), placement.hidden)
     placed = {span.number for span in placement.spans}
     groups = (placed, placement.cited - placed)
     return Cited(text, *([placement.sources[number] for number in sorted(group)] for group in groups))

@@ -54,7 +54,7 @@ def unmarked(texts: Any, marked: Any) -> Any:
 
 
 def may_hold_marks(texts: Any) -> Any:
-    return pc.match_substring_regex(texts, MARK_SIGN)
+    return pc.match_substring_regex(texts, rf"{MARK_SIGN}|\[\^?\d")
 
 
 def _by_answer(cursor: DuckDBPyConnection, query: str, keys: set[str]) -> dict[str, list[Any]]:
