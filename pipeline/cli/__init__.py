@@ -1,5 +1,6 @@
 """The command line. It parses, calls and prints; what it calls is imported only when the command runs."""
 
+import gc
 import io
 import os
 import signal
@@ -34,6 +35,10 @@ def main() -> None:
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
     # Arrow's own allocator keeps what it has freed, which doubles the memory of a long run.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # Garbage is collected rarely, because runs and exports make millions of short-lived rows that form no cycles.
+    gc.set_threshold(50_000, 20, 20)
+    # Once it has freed one large block, glibc reuses such blocks. Otherwise it asks the system for each shard's anew.
+    bytes(16 * 2**20)
     # Click would make Ctrl-C exit 1.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, lambda number, _: sys.exit(128 + number))

@@ -51,11 +51,8 @@ class Watcher(logging.Handler):
             # Under nohup a hang-up is ignored, and must stay so.
             if number in (signal.SIGINT, signal.SIGTERM) or signal.getsignal(number) is not signal.SIG_IGN:
                 signal.signal(number, self._interrupt)
-        # Garbage is collected rarely, because a run makes millions of short-lived rows that form no cycles.
+        # What has been imported lasts as long as the process, so the garbage collector need not look at it again.
         gc.freeze()
-        gc.set_threshold(50_000, 20, 20)
-        # Freeing one large block makes glibc keep freed memory, where it would map each shard's memory anew.
-        bytes(16 * 2**20)
         with asyncio.Runner(loop_factory=_new_loop) as runner:
             self._task = runner.get_loop().create_task(work())
             try:
