@@ -23,7 +23,7 @@ from pipeline.store.tables import SHARD_SIZE, TABLES
 
 # Rows are converted a few at a time, because small buffers are used again and large ones come fresh from the system.
 BATCH = 50
-_WORKERS = 2
+_WORKERS = 3
 _KEYS = ["list_row", "question_id", "place", "repeat"]
 
 
