@@ -135,7 +135,9 @@ class Shard:
     def _add_item(self, item: _Item, attempts: Sequence[_Attempt], decisions: Decided) -> None:
         best = None
         for each in attempts:
-            self._flat["attempts"].add(dict(asdict(each), item_id=item.item_id, started_at=each.started_at_us))
+            row = asdict(each)
+            row["item_id"], row["started_at"] = item.item_id, each.started_at_us
+            self._flat["attempts"].add(row)
             if each.attempt == item.best:
                 best = each
         marks: list[Mark] = []
@@ -148,8 +150,8 @@ class Shard:
             if reply is None or item.position in self._ledger.damaged:
                 self._note_loss(item, *(reply or Reply([])).grade(best.with_search))
 
-        shared = asdict(item)
-        shared.update(
+        columns = asdict(item)
+        columns.update(
             _spent(attempts),
             run_date=self._run.run_date,
             window_start=item.window_start_us or self._run.window_start,
@@ -162,9 +164,9 @@ class Shard:
         self.size += 2 * len(item.cells)
         findings = decisions.findings.get(item.position)
         for index, own in enumerate(self._answers.pop(item.position, []) or [self._no_answer(item)]):
-            own.update(candidate_index=index, quiet=bool(self._run.window_end) and is_quiet(own))
+            columns.update(own, candidate_index=index, quiet=bool(self._run.window_end) and is_quiet(own))
             # The item's cost stands on its first candidate alone, so that the column can be summed.
-            self._flat["answers"].add({**shared, **own, **(_NO_COST if index else {})})
+            self._flat["answers"].add(columns | _NO_COST if index else columns)
             # Only a grounded answer has claims. Otherwise an unsourced report would hide tomorrow's sourced one.
             if marks and item.listed and own["status"] == "grounded":
                 self._add_claims(item, own, [mark for mark in marks if mark.candidate == index])
