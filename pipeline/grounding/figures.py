@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from pipeline.grounding.dates import Dated, find_dates
@@ -153,9 +153,8 @@ def digits_of(value: Decimal) -> str:
 
 def figures_in(text: str, notation: Notation | None = None) -> set[str]:
     """Each figure outside the text's dates, in one spelling, so that the sets of two texts can be compared."""
-    text = " ".join(text.split())
-    notation = notation or notation_of(text)
-    text = without(text, list(find_dates(text, notation)))
+    text, notation, dates = _dated(text, notation)
+    text = without(text, dates)
     figures = find_figures(text, notation)
     written = {text[start:end] if value is None else digits_of(value) for start, end, value, _ in figures}
     return written | set(map(digits_of, spelled_out(without(text, figures), notation)))
@@ -163,5 +162,12 @@ def figures_in(text: str, notation: Notation | None = None) -> set[str]:
 
 def dates_in(text: str, notation: Notation | None = None) -> set[str]:
     """Each date in the text, as `2026-07-14`, `2026-07` or, with no year, `--07-14`."""
+    return set(map(str, _dated(text, notation)[2]))
+
+
+@lru_cache(maxsize=1)
+def _dated(text: str, notation: Notation | None) -> tuple[str, Notation, list[Dated]]:
+    """Finding dates is slow, and a text's figures and dates are usually wanted one after the other."""
     text = " ".join(text.split())
-    return set(map(str, find_dates(text, notation or notation_of(text))))
+    notation = notation or notation_of(text)
+    return text, notation, list(find_dates(text, notation))

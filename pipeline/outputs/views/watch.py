@@ -153,6 +153,10 @@ def _is_under(column: str, hosts: Iterable[str]) -> str:
     for host in list(forms):
         with suppress(UnicodeError):
             forms |= {host.encode("idna").decode(), host.encode("idna").decode("idna")}
+    if len(forms) == 1:
+        # This is several times as quick as a regular expression.
+        (host,) = forms
+        return f"({column} = {literal(host)} OR ends_with({column}, {literal(f'.{host}')}))"
     pattern = rf"(?:^|\.)(?:{'|'.join(map(re.escape, sorted(forms)))})$"
     return f"regexp_matches({column}, {literal(pattern)})"
 
