@@ -58,7 +58,8 @@ def browser():
 
 def on_screen(locator):
     box = locator.first.bounding_box()
-    return 0 <= box["y"] <= PHONE["viewport"]["height"] - min(box["height"], 50)
+    # A page scrolls by whole pixels, so a link's target can end up a fraction of one above the screen.
+    return -1 < box["y"] <= PHONE["viewport"]["height"] - min(box["height"], 50)
 
 
 @pytest.mark.parametrize("material", ["simulated", "recorded"])
