@@ -57,10 +57,15 @@ def released(tmp_path_factory):
     return rows_of(unpack(tmp_path_factory.mktemp("released")))
 
 
+def rounded(row):
+    """Costs pass through SQLite's JSON, which has 15 digits or 17 depending on its version."""
+    return {name: round(value, 12) if isinstance(value, float) else value for name, value in row.items()}
+
+
 def rows_of(store):
     files = {table: sorted(store.glob(f"{table}/*/*.parquet")) for table in TABLES}
     return {
-        table: [row for path in paths for row in pq.ParquetFile(path).read().to_pylist()]
+        table: [rounded(row) for path in paths for row in pq.ParquetFile(path).read().to_pylist()]
         for table, paths in files.items()
     }
 
