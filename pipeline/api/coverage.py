@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
-from pipeline.api.opening import Where, job_file, locate_runs, names_in, writing_to
+from pipeline.api.opening import Where, job_files, locate_runs, writing_to
 from pipeline.core.errors import InputError
 
 
@@ -17,7 +17,7 @@ def coverage_report(
     found, ordered = locate_runs(runs, store, whole_jobs=True)
     if not ordered:
         raise InputError(f"{found.path} has no runs yet. Start one with `citewell run`.")
-    files = [job for run in names_in(runs) if (job := job_file(run, store))]
+    files = job_files(runs, store)
     figures = coverage.measure(found, ordered, Path(categories) if categories else None, files)
     if out:
         with writing_to(out):

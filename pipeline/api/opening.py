@@ -85,6 +85,11 @@ def names_in(runs: Sequence[Where]) -> Sequence[Where]:
     return [runs] if isinstance(runs, str | os.PathLike) else runs
 
 
+def job_files(runs: Sequence[Where], store: Where) -> list[Job]:
+    """The jobs of those names that are job files."""
+    return [job for run in names_in(runs) if (job := job_file(run, store))]
+
+
 def locate(run: Where, store: Where) -> tuple[Store, str | None, bool]:
     """The store, a name in it, and whether that came from a job file, which stands for its job in its own store."""
     if job := job_file(run, store):

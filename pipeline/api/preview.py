@@ -51,7 +51,10 @@ def preview(source: Source, **options: Any) -> Preview:
             ledger.prepare_to_write()
         run, own = resumed(ledger, fresh)
         plan = Plan(ledger, job, engines)
-        plan.stage() if exists else plan.save(run)
+        if exists:
+            plan.stage()
+        else:
+            plan.save(run)
         unanswered = plan.unanswered(job.limit or _PROMPTS_SHOWN)
         chosen = plan.size()
         questions = next((first for _, _, first in unanswered if first), [])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import duckdb
 
-from pipeline.api.opening import Where, job_file, locate_runs, names_in, open_store
+from pipeline.api.opening import Where, job_files, locate_runs, open_store
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job
 from pipeline.outputs.views import add_views
@@ -30,7 +30,7 @@ def scope_of(runs: Sequence[Where] | None, store: Where) -> Scope:
     if not runs:
         return Scope(open_store(store))
     found, summaries = locate_runs(runs, store, whole_jobs=True)
-    jobs = [job for run in names_in(runs) if (job := job_file(run, store))]
+    jobs = job_files(runs, store)
     return Scope(found, [summary.run_id for summary in summaries], jobs)
 
 

@@ -9,6 +9,7 @@ from pipeline.core.faults import Fault
 
 # From worst to best. A rerun never replaces an answer with one that ranks lower.
 STATUSES = ("pending", "failed", "blocked", "fallback", "ungrounded", "grounded")
+ANSWERED = ("grounded", "ungrounded", "fallback")
 
 # Rows are plain tuples in the column order of their tables: a run makes millions, and Arrow reads tuples directly.
 ChunkRow = tuple[int, str, str | None, str | None, str | None, str | None, bool, date | None]

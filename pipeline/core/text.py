@@ -34,6 +34,11 @@ def defused(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
+def literal(text: str) -> str:
+    """The text as a SQL string."""
+    return "'" + text.replace("'", "''") + "'"
+
+
 def command(*arguments: str) -> str:
     """A command to suggest. Under make or cron `citewell` is not on the path, so it is named as it was started."""
     from shutil import which

@@ -7,7 +7,7 @@ other jobs with the same settings. With none, it prices a typical request.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pipeline.core.records import Reply
+from pipeline.core.records import ANSWERED, Reply
 from pipeline.core.settings import IDENTITY, Engine, Job, RunInfo
 from pipeline.core.text import counted, dollars
 from pipeline.providers.prices import Prices
@@ -77,7 +77,7 @@ class Estimator:
         known = own.readings.get(task, {})
         if task == "judge" or self._reads_alike(own):
             return known.get("pending", 0) + known.get("failed", 0)
-        return sum(own.counts[status] for status in ("grounded", "ungrounded", "fallback"))
+        return sum(own.counts[status] for status in ANSWERED)
 
     def _reads_alike(self, past: Summary) -> bool:
         return _reading_shape(past.info) == _reading_shape(self._run)

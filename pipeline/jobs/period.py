@@ -1,8 +1,9 @@
 """A run's id, its local date or period, and the window of time that a news run asks about."""
 
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
+from pipeline.core.days import first_day
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Job, RunInfo
 from pipeline.jobs.job import remembered
@@ -19,7 +20,7 @@ def new_run(job: Job, store: Store, now: datetime | None = None) -> RunInfo:
     now = now or datetime.now(UTC)
     zone = _zone(job.timezone)
     today = now.astimezone(zone).date()
-    day, name = _first_day(job.date or today, job.every), job.run or ""
+    day, name = first_day(job.date or today, job.every or "day"), job.run or ""
     # A run made ahead of its date would later count as done, though its answers are too old.
     if day > today:
         raise InputError(f"--date {job.date} has not come yet: it is {today} in {zone.key}. Check it, and --timezone.")
@@ -35,13 +36,6 @@ def new_run(job: Job, store: Store, now: datetime | None = None) -> RunInfo:
             start = min(start, max(covered, end - _LONGEST_REACH))
         run.window_start = start
     return run
-
-
-def _first_day(day: date, every: str | None) -> date:
-    """The first day of the period that holds `day`. A week starts on Monday."""
-    if every == "week":
-        return day - timedelta(day.weekday())
-    return day.replace(day=1) if every == "month" else day
 
 
 def reach_back(ledger: Ledger, run: RunInfo, first: int) -> None:

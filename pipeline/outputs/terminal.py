@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from pipeline.core.records import ANSWERED
 from pipeline.core.text import command, counted, dollars
 from pipeline.outputs.table import table
 from pipeline.store.earlier import has_findings
@@ -26,7 +27,7 @@ def cost(summary: Summary) -> str:
 
 def details(summary: Summary) -> list[str]:
     lines, budget = [outcome(summary)], summary.info.settings.budget
-    if answered := sum(summary.counts[status] for status in ("grounded", "ungrounded", "fallback")):
+    if answered := sum(summary.counts[status] for status in ANSWERED):
         lines.append(f"Grounded rate: {summary.counts['grounded'] / answered:.0%} of {counted(answered, 'answer')}.")
     if summary.causes:
         lines.append(f"Causes: {_tally(summary.causes)}.")

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from pipeline.core.readings import Task
-from pipeline.core.records import Candidate, rank
+from pipeline.core.records import ANSWERED, Candidate, rank
 from pipeline.core.settings import Wanted
 from pipeline.grounding.passage import uncited
 from pipeline.readings.findings import Basis, Checker, Said, basis_of
@@ -137,7 +137,7 @@ class Extract:
         engines = book.ledger.engines()
         with ExitStack() as stack:
             earlier = None
-            for answer in book.answers(("grounded", "ungrounded", "fallback"), lacking=NAME):
+            for answer in book.answers(ANSWERED, lacking=NAME):
                 if self._previous and not earlier:
                     earlier = EarlierFindings(stack.enter_context(Ledger(book.ledger.store, self._previous)))
                 if candidates := book.candidates(answer):

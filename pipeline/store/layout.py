@@ -119,15 +119,13 @@ class Store:
     def read_only(self) -> bool:
         return not os.access(self.path / "ledgers", os.W_OK)
 
-    def create(self, simulated: bool | None = None) -> bool:
-        """Makes the store if there is none, and returns whether it did. Notes `simulated` if that is not known yet."""
+    def create(self, simulated: bool | None = None) -> None:
+        """Makes the store if there is none. Notes `simulated` if that is not known yet."""
         with self.writing():
             (self.path / "ledgers").mkdir(parents=True, exist_ok=True)
             with self.lock("store"):
-                new = not self._marker.exists()
-                if new or (self.simulated is None and simulated is not None):
+                if not self._marker.exists() or (self.simulated is None and simulated is not None):
                     self.note(simulated=simulated)
-        return new
 
     def note(self, **facts: object) -> None:
         """Changes store.json. The caller holds the `store` lock."""

@@ -12,6 +12,7 @@ import duckdb
 from filelock import FileLock
 
 from pipeline.core.errors import InputError
+from pipeline.core.text import literal
 from pipeline.store.layout import Store
 from pipeline.store.tables import TABLES
 from pipeline.store.writing import mend
@@ -98,5 +99,4 @@ def _linked(store: Store, run_ids: Collection[str] | None, cleanup: ExitStack) -
 
 def _literal(path: str) -> str:
     """A SQL string that names this one file: DuckDB reads `[`, `*` and `?` as a glob."""
-    exact = path.replace("[", "[[]").replace("*", "[*]").replace("?", "[?]")
-    return "'" + exact.replace("'", "''") + "'"
+    return literal(path.replace("[", "[[]").replace("*", "[*]").replace("?", "[?]"))

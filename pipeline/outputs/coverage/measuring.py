@@ -4,8 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from pipeline.core.days import first_day
 from pipeline.core.records import STATUSES
 from pipeline.core.settings import Engine, Job
+from pipeline.core.text import literal
 from pipeline.outputs.coverage import periods
 from pipeline.outputs.coverage.categories import OTHER, Categories
 from pipeline.outputs.coverage.figures import Agreement, Change, Coverage, Group, JobCoverage, Model, Night, Some
@@ -13,7 +15,6 @@ from pipeline.outputs.coverage.questions import read_gaps, read_quiet, read_weak
 from pipeline.outputs.coverage.subjects import read_subjects
 from pipeline.outputs.coverage.working import Working
 from pipeline.outputs.views import add_views, watch_lists
-from pipeline.outputs.views.watch import literal
 from pipeline.store.layout import Store
 from pipeline.store.summary import Summary, read_summaries
 
@@ -73,7 +74,7 @@ def _outline(runs: Sequence[Summary], stored: Sequence[Summary]) -> JobCoverage:
         running=any(run.running for run in runs),
         scope=f"run_id IN ({chosen})",
         unit=unit,
-        periods=sorted({periods.first_day(day, unit) for day in days}),
+        periods=sorted({first_day(day, unit) for day in days}),
         comparisons=periods.comparisons([run.info.run_date for run in runs if _has_answers(run)]),
         names=Some(),
         publishers=Some(),

@@ -1,28 +1,17 @@
 """How a job's runs are grouped in time: into the periods of a trend, and into stretches to compare."""
 
-from collections.abc import Callable, Sequence
-from datetime import date, timedelta
+from collections.abc import Sequence
+from datetime import date
 
+from pipeline.core.days import UNITS, first_day
 from pipeline.outputs.coverage.figures import Comparison
 
 MOST_PERIODS = 31
-_FIRST_DAY: dict[str, Callable[[date], date]] = {
-    "day": lambda day: day,
-    "week": lambda day: day - timedelta(days=day.weekday()),
-    "month": lambda day: day.replace(day=1),
-    "quarter": lambda day: date(day.year, day.month - (day.month - 1) % 3, 1),
-    "year": lambda day: date(day.year, 1, 1),
-}
-
-
-def first_day(day: date, unit: str) -> date:
-    return _FIRST_DAY[unit](day)
 
 
 def unit_for(days: Sequence[date], every: str | None) -> str:
     """The shortest unit that gives a trend of readable length. It is never shorter than the job's own period."""
-    units = list(_FIRST_DAY)
-    units = units[units.index(every or "day") :]
+    units = UNITS[UNITS.index(every or "day") :]
     return next((unit for unit in units if len({first_day(day, unit) for day in days}) <= MOST_PERIODS), "year")
 
 

@@ -1,7 +1,7 @@
 """The SQL that a report offers for the rows that it leaves out. Each query covers the report's own runs."""
 
+from pipeline.core.text import literal
 from pipeline.outputs.coverage.figures import JobCoverage, Subject
-from pipeline.outputs.views.watch import literal
 
 _QUERIES = {
     "names": """SELECT name, sum(mentioned) AS mentioned, sum(mentioned) / sum(answered) AS rate, sum(cited) AS cited

@@ -8,8 +8,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from pipeline.core.days import first_day
 from pipeline.outputs.coverage.figures import JobCoverage
-from pipeline.outputs.coverage.periods import first_day
 
 if TYPE_CHECKING:
     import duckdb

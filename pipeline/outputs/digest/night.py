@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from pipeline.core.errors import InputError
-from pipeline.core.settings import MOST_DIGEST_ITEMS
+from pipeline.core.records import ANSWERED
+from pipeline.core.settings import MOST_DIGEST_ITEMS, Engine
 from pipeline.core.text import one_line
 from pipeline.outputs.digest.answer import LONGEST, compose
 from pipeline.outputs.digest.blocks import Aside, Claim
@@ -18,7 +19,6 @@ from pipeline.store.layout import Store
 from pipeline.store.query import open_tables
 from pipeline.store.summary import Summary
 
-_ANSWERED = ("grounded", "ungrounded", "fallback")
 _DAY = timedelta(days=1)
 # A question's window reaches back seven days at most, so the next night makes up only for a window of six or fewer.
 _CAUGHT_UP_WITHIN = 6 * _DAY
@@ -158,11 +158,11 @@ class _Marker:
 def _answer(edition: Edition, row: _AnswerRow, rows: _Rows, claims: list[Claim]) -> Answer:
     info, words, key = edition.summary.info, edition.words, row.answer_id
     zone, body = ZoneInfo(info.timezone), None
-    if row.status in _ANSWERED and row.answer:
+    if row.status in ANSWERED and row.answer:
         body = compose(row.answer, rows.chunks[key], rows.supports[key], claims)
     answer = Answer(
         item_id=row.item_id,
-        engine=row.model if row.provider == "gemini" else f"{row.provider}:{row.model}",
+        engine=Engine(provider=row.provider, model=row.model).label,
         status=row.status,
         body=body,
         retrieved_on=datetime.fromtimestamp(row.answered_at, zone).date() if row.answered_at else info.run_date,

@@ -8,7 +8,7 @@ import msgspec
 from duckdb import DuckDBPyConnection
 
 from pipeline.core.settings import Engine, Wanted
-from pipeline.core.text import tidy
+from pipeline.core.text import literal, tidy
 from pipeline.jobs.lists.columns import fold
 from pipeline.jobs.lists.values import as_text
 from pipeline.store.summary import Summary
@@ -169,7 +169,3 @@ def _plain(name: str, value: str = "", kind: Kind = "plain") -> Column:
 def _sources(name: str, sources: str) -> Column:
     text = f"array_to_string(list_transform({sources}, lambda s: {_SOURCE_LINE}), chr(10))"
     return Column(name, f"coalesce({sources}, [])", text, "sources")
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.core.settings import Job, Watch
+from pipeline.core.text import literal
 from pipeline.outputs.views.watch import watch_sql
 from pipeline.store.layout import Store, write_whole
 from pipeline.store.summary import Summary, read_summaries
@@ -81,11 +82,11 @@ def add_views(
 def script(store_path: Path) -> str:
     """SQL that gives plain DuckDB the store's tables and all the views."""
     store = Store(store_path)
-    default = store.path.as_posix().replace("'", "''")
+    default = literal(store.path.as_posix())
     lines = [
         "-- Citewell's tables and views, for DuckDB: duckdb -init views.sql",
         "-- If the store has moved, first run: SET VARIABLE citewell_store = 'its/new/path';",
-        f"SET VARIABLE citewell_store = coalesce(getvariable('citewell_store'), '{default}');",
+        f"SET VARIABLE citewell_store = coalesce(getvariable('citewell_store'), {default});",
         "",
         "-- DuckDB reads [, * and ? in a path as a glob.",
         "CREATE OR REPLACE MACRO citewell_files(name) AS",

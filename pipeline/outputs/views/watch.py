@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from pipeline.core.errors import InputError
 from pipeline.core.settings import Watch
-from pipeline.core.text import printable, tidy
+from pipeline.core.text import literal, printable, tidy
 from pipeline.grounding.markup import CITATION
 from pipeline.grounding.sources import locate
 
@@ -89,11 +89,6 @@ def watch_sql(jobs: Mapping[str, Sequence[Watch]]) -> dict[str, str]:
 def name_of(watch: Watch) -> str:
     """The name as the views give it."""
     return _spellings(watch)[0]
-
-
-def literal(text: str) -> str:
-    """The text as a SQL string."""
-    return "'" + text.replace("'", "''") + "'"
 
 
 def _macro(signature: str, by_job: Mapping[str, str]) -> str:
